@@ -1,0 +1,165 @@
+// The plugin ABI: how a shared object offers kernels, references and devices. A plugin links to nothing of assay's.
+// Every struct starts with its own size and grows only at its end. In every field, zero or NULL is the default.
+#ifndef ASSAY_PLUGIN_H
+#define ASSAY_PLUGIN_H
+
+#include <assay/assay.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define ASSAY_ABI_VERSION 1
+#define ASSAY_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+// How a kernel departs from the default accuracy rules. It is judged by this, and the reports show it.
+typedef struct assay_contract {
+    size_t size;
+    int accumulator_bits; // significand digits of the accumulator: 11 for f16
+    int input_bits;       // significand digits kept of each input: 11 for TF32
+    double ulps;          // error of a function, in ulps of the compute type
+    bool flushes_subnormals;
+    bool winograd;
+    bool nondeterministic;
+    bool default_stream_only;
+} assay_contract;
+
+// What `prepare` hands to `run` and `release`.
+typedef struct assay_plan {
+    size_t size;
+    void *data;
+    size_t workspace_bytes;
+} assay_plan;
+
+typedef struct assay_kernel {
+    size_t size;
+    const char *op;
+    unsigned dtypes; // a set such as ASSAY_FLOATS; 0 for all that the op has
+    // Only enqueues the work on `call->stream`. It is called many times for one `prepare`, with changing values.
+    assay_status (*run)(const assay_call *call, assay_error *error);
+    const void *data;
+    // Returns ASSAY_UNSUPPORTED with a reason for a valid call that the kernel does not take. It may look at
+    // addresses but not through them.
+    assay_status (*supports)(const assay_call *call, assay_error *error);
+    // Untimed set-up for these shapes, strides and addresses. It may return ASSAY_UNSUPPORTED too.
+    assay_status (*prepare)(const assay_call *call, assay_plan *plan, assay_error *error);
+    void (*release)(const assay_call *call);
+    const assay_contract *contract;
+} assay_kernel;
+
+typedef struct assay_backend {
+    size_t size;
+    const char *name;
+    const char *device; // the kind that it runs on: "cpu", "cuda", "hip", "emu32", ...
+    // A call goes to the first kernel that has its op and dtype and supports it.
+    const assay_kernel *kernels;
+    int kernel_count;
+    bool validates; // it is handed invalid calls too, and must refuse them in `supports`, `prepare` or `run`
+    assay_status (*open)(const assay_device_facts *device, void **context, assay_error *error);
+    void (*close)(void *context);
+    void (*version)(void *context, char *text, size_t capacity); // of the library or instruction set in use
+    // Enqueues some milliseconds of multiply-adds on registers, at the best rate that the backend's instructions
+    // reach for `call->dtype`, and says how many flops that is. The call has no operands, and a workspace of 4 KiB.
+    assay_status (*burn)(const assay_call *call, double *flops, assay_error *error);
+} assay_backend;
+
+// An element, widened: `integer` for the integer dtypes and bool, `real` for the others.
+typedef union assay_value {
+    double real;
+    int64_t integer;
+} assay_value;
+
+// The true values of a range of one output, in row-major order. The arrays come zeroed, except `value`.
+typedef struct assay_truth {
+    size_t size;
+    int output;
+    int64_t first, count;
+    assay_value *value; // not yet rounded to the output's dtype
+    // The rest is NULL for the ops that are bit-exact.
+    double *residual; // what `value` lacks of a result that is wider than f64
+    double *scale;    // what the op's bound is relative to; for a sum, the magnitudes of its finite terms, added up
+    double *terms;    // the number of terms in a sum, or the length of a normalised row
+    bool winograd;    // asks conv2d for the scale of a Winograd transform
+} assay_truth;
+
+// The oracle of an op. Its calls are valid and their tensors are in host memory. Outputs have a shape but no data.
+typedef struct assay_reference {
+    size_t size;
+    const char *op;
+    // Called from many threads at once, for different ranges.
+    void (*evaluate)(const assay_call *call, const assay_truth *truth);
+    const void *data;
+    // Whether the op's semantics leave room for `got`, an element that differs from the true value.
+    bool (*allows)(const assay_call *call, int output, int64_t element, assay_value got);
+    // Work that all ranges share, for one set of input values. The result reaches the others as `call->plan`.
+    assay_status (*prepare)(const assay_call *call, assay_plan *plan, assay_error *error);
+    void (*release)(const assay_call *call);
+} assay_reference;
+
+typedef enum assay_direction { ASSAY_TO_DEVICE, ASSAY_TO_HOST, ASSAY_WITHIN_DEVICE } assay_direction;
+
+// A block of device memory.
+typedef struct assay_block {
+    size_t size;
+    void *memory; // 256-byte aligned
+    size_t bytes; // at least as many as were asked for
+    bool fenced;  // the bytes just before and just after it are unmapped
+    void *handle; // the device's own
+} assay_block;
+
+// A kind of device. Each open device has one stream. `copy`, `set`, `hold`, `evict` and `mark` enqueue on it.
+typedef struct assay_device {
+    size_t size;
+    const char *kind;
+    DLDeviceType type; // kDLCPU says that the host can address its memory, and that untouched pages cost nothing
+    bool emulated;     // its speed means nothing
+
+    // ASSAY_DEVICE_ABSENT when there is no such device, ASSAY_DEVICE_FAULT when there is one that cannot be used.
+    assay_status (*open)(int index, void **context, assay_device_facts *facts, assay_error *error);
+    void (*close)(void *context);
+    void *(*stream)(void *context);
+    int64_t (*available_bytes)(void *context);
+
+    assay_status (*allocate)(void *context, size_t bytes, assay_block *block, assay_error *error);
+    void (*release)(void *context, const assay_block *block);
+    assay_status (*copy)(void *context, void *to, const void *from, size_t bytes, assay_direction direction,
+                         assay_error *error);
+    assay_status (*set)(void *context, void *to, int byte, size_t bytes, assay_error *error);
+    // Waits for the stream, or for every stream of the device, and reports any fault of the work on it.
+    assay_status (*synchronize)(void *context, bool every_stream, assay_error *error);
+
+    // Records the time at which the stream gets here, as mark 0 or 1.
+    assay_status (*mark)(void *context, int which, assay_error *error);
+    // The seconds from mark 0 to mark 1, after a `synchronize`.
+    assay_status (*elapsed)(void *context, double *seconds, assay_error *error);
+
+    // The rest is optional.
+    assay_status (*evict)(void *context, assay_error *error); // leaves the caches cold and clean
+    // Stalls the stream until `resume`, or for `seconds` at most. `resume` first gives any work that went to other
+    // streams the time to run.
+    assay_status (*hold)(void *context, double seconds, assay_error *error);
+    void (*resume)(void *context);
+    // Page-locks host memory, so that copies of it do not make the host wait.
+    bool (*pin)(void *context, void *memory, size_t bytes);
+    void (*unpin)(void *context, void *memory);
+    void (*reseed)(void *context, uint64_t seed); // fixes the order in which the next work is scheduled
+} assay_device;
+
+typedef struct assay_plugin {
+    size_t size;
+    int abi_version;
+    const assay_backend *backends;
+    int backend_count;
+    const assay_device *devices;
+    int device_count;
+    const assay_reference *references;
+    int reference_count;
+} assay_plugin;
+
+// The one function that a plugin defines.
+__attribute__((visibility("default"))) const assay_plugin *assay_plugin_entry(void);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
