@@ -12,11 +12,14 @@
 
 #include "results/result.h"
 
+enum { RESULTS_FORMAT = 1 };
+
 typedef struct tally {
     int64_t outcomes[OUTCOME_COUNT];
 } tally;
 
 int64_t tally_verdicts(const tally *tally, verdict verdict);
+int64_t tally_failed(const tally *tally); // failures and errors
 
 // The exit statuses of assay.
 enum { EXIT_PASSED, EXIT_WRONG, EXIT_BAD_INPUT, EXIT_NOT_RUN, EXIT_SLOW };

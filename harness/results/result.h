@@ -25,6 +25,7 @@ typedef enum outcome {
 typedef enum verdict { VERDICT_PASS, VERDICT_FAIL, VERDICT_ERROR, VERDICT_SKIP, VERDICT_COUNT } verdict;
 
 verdict outcome_verdict(outcome outcome);
+const char *outcome_code(outcome outcome); // NULL for a pass
 
 // Strings are borrowed, and NULL or empty when there is nothing to say.
 typedef struct failure {

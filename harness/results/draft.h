@@ -1,0 +1,29 @@
+// A file that is written as NAME.partial, and gets its name only once all of it is on the disk.
+#ifndef RESULTS_DRAFT_H
+#define RESULTS_DRAFT_H
+
+#include <assay/assay.h>
+#include <limits.h>
+
+#define RESULTS_FILE "results.json"
+#define JUNIT_FILE "junit.xml"
+#define MARKDOWN_FILE "report.md"
+#define HTML_FILE "report.html"
+
+typedef struct draft {
+    FILE *file;
+    char path[PATH_MAX], partial_path[PATH_MAX];
+    int fault; // the errno of the first write that failed
+} draft;
+
+// ASSAY_BAD_INPUT when the path is too long.
+assay_status path_in_folder(char path[PATH_MAX], const char *folder, const char *name, assay_error *error);
+
+// ASSAY_BAD_INPUT when the file cannot be made, or another process is writing it.
+assay_status draft_open(draft *draft, const char *folder, const char *name, assay_error *error);
+// Reports the first failed write, if there has been one. `written` is false when a library could not do its part.
+assay_status draft_flush(draft *draft, bool written, assay_error *error);
+// Closes the file, and either names it or, after any failure, removes it.
+assay_status draft_finish(draft *draft, bool written, assay_error *error);
+
+#endif

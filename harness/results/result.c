@@ -1,0 +1,214 @@
+// Turns a result into JSON and back. One table per struct serves both directions.
+#include "results/result.h"
+
+#include "core/base.h"
+#include "results/text.h"
+
+static const char *const statuses[VERDICT_COUNT] = {"pass", "fail", "error", "skip"};
+
+// The first outcome of each verdict also stands for the codes that this version does not know.
+static const struct {
+    verdict verdict;
+    const char *code;
+} outcomes[OUTCOME_COUNT] = {
+    [OUTCOME_PASS] = {VERDICT_PASS, NULL},
+    [OUTCOME_WRONG] = {VERDICT_FAIL, "wrong"},
+    [OUTCOME_SLOW] = {VERDICT_FAIL, "slow"},
+    [OUTCOME_REQUIRED] = {VERDICT_FAIL, "required"},
+    [OUTCOME_FIXED] = {VERDICT_FAIL, "known_passes"},
+    [OUTCOME_CRASH] = {VERDICT_ERROR, "crash"},
+    [OUTCOME_HANG] = {VERDICT_ERROR, "hang"},
+    [OUTCOME_UNSUPPORTED] = {VERDICT_SKIP, "unsupported"},
+    [OUTCOME_KNOWN_FAILURE] = {VERDICT_SKIP, "known_failure"},
+    [OUTCOME_TOO_LARGE] = {VERDICT_SKIP, "too_large"},
+    [OUTCOME_NOT_JUDGED] = {VERDICT_SKIP, "not_judged"},
+    [OUTCOME_NOT_RUN] = {VERDICT_SKIP, "not_run"},
+};
+
+verdict outcome_verdict(outcome outcome) {
+    return outcomes[outcome].verdict;
+}
+
+const char *outcome_code(outcome outcome) {
+    return outcomes[outcome].code;
+}
+
+// A figure is a double that may be NaN, where an amount is one whose default is 0.
+typedef enum field_type { TEXT, INTEGER, COUNT, FIGURE, AMOUNT, FLAG } field_type;
+
+typedef struct field {
+    const char *key; // NULL ends a table
+    size_t offset;
+    field_type type;
+    bool always; // written also when it has nothing to say
+} field;
+
+static const field identity_fields[] = {
+    {"case", offsetof(result, name), TEXT, true},       {"suite", offsetof(result, suite), TEXT, true},
+    {"line", offsetof(result, line), INTEGER, true},    {"source", offsetof(result, source), TEXT, false},
+    {"family", offsetof(result, family), TEXT, true},   {"device", offsetof(result, device), TEXT, true},
+    {"backend", offsetof(result, backend), TEXT, true}, {0},
+};
+
+static const field finding_fields[] = {
+    {"reason", offsetof(result, reason), TEXT, true},
+    {"bound_used", offsetof(result, bound_used), FIGURE, true},
+    {"seconds", offsetof(result, seconds), AMOUNT, true},
+    {0},
+};
+
+static const field contract_fields[] = {
+    {"accumulator_bits", offsetof(assay_contract, accumulator_bits), INTEGER, false},
+    {"input_bits", offsetof(assay_contract, input_bits), INTEGER, false},
+    {"ulps", offsetof(assay_contract, ulps), AMOUNT, false},
+    {"flushes_subnormals", offsetof(assay_contract, flushes_subnormals), FLAG, false},
+    {"winograd", offsetof(assay_contract, winograd), FLAG, false},
+    {"nondeterministic", offsetof(assay_contract, nondeterministic), FLAG, false},
+    {"default_stream_only", offsetof(assay_contract, default_stream_only), FLAG, false},
+    {0},
+};
+
+static const field failure_fields[] = {
+    {"check", offsetof(failure, check), TEXT, true},
+    {"wrong", offsetof(failure, wrong), COUNT, false},
+    {"elements", offsetof(failure, elements), COUNT, false},
+    {"cluster", offsetof(failure, cluster), TEXT, false},
+    {"cause", offsetof(failure, cause), TEXT, false},
+    {"group", offsetof(failure, group), TEXT, false},
+    {"repro", offsetof(failure, repro), TEXT, false},
+    {"smallest", offsetof(failure, smallest), TEXT, false},
+    {"saved", offsetof(failure, saved), TEXT, false},
+    {"output", offsetof(failure, output), TEXT, false},
+    {0},
+};
+
+static const field measurement_fields[] = {
+    {"time_us", offsetof(measurement, time_us), FIGURE, true},
+    {"noise", offsetof(measurement, noise), FIGURE, true},
+    {"ops_per_s", offsetof(measurement, ops_per_s), FIGURE, true},
+    {"gbps", offsetof(measurement, gbps), FIGURE, true},
+    {"gflops", offsetof(measurement, gflops), FIGURE, true},
+    {"efficiency", offsetof(measurement, efficiency), FIGURE, true},
+    {"reference_us", offsetof(measurement, reference_us), FIGURE, true},
+    {"above_ceiling", offsetof(measurement, above_ceiling), FLAG, false},
+    {0},
+};
+
+json_t *text_to_json(const char *text) {
+    char *valid = text_valid(text ? text : "");
+    json_t *json = json_string(valid);
+    free(valid);
+    return json;
+}
+
+static json_t *value_to_json(field_type type, const void *value) {
+    switch (type) {
+    case TEXT:
+        return text_to_json(*(const char *const *)value);
+    case INTEGER:
+        return json_integer(*(const int *)value);
+    case COUNT:
+        return json_integer(*(const int64_t *)value);
+    case FLAG:
+        return json_boolean(*(const bool *)value);
+    default:
+        return isfinite(*(const double *)value) ? json_real(*(const double *)value) : json_null();
+    }
+}
+
+// Adds the fields to `object` and returns it, or else releases it and returns NULL.
+static json_t *with_fields(json_t *object, const field *fields, const void *record) {
+    for (const field *field = fields; field->key; field++) {
+        json_t *value = value_to_json(field->type, (const char *)record + field->offset);
+        bool blank = value && !json_string_length(value) && json_number_value(value) == 0 && !json_is_true(value);
+        if (blank && !field->always) {
+            json_decref(value);
+        } else if (json_object_set_new_nocheck(object, field->key, value) != 0) {
+            json_decref(object);
+            return NULL;
+        }
+    }
+    return object;
+}
+
+json_t *result_to_json(const result *result) {
+    json_t *json = with_fields(json_object(), identity_fields, result);
+    int faults = json_object_set_new(json, "status", json_string(statuses[outcome_verdict(result->outcome)]));
+    if (result->outcome != OUTCOME_PASS)
+        faults |= json_object_set_new(json, "code", json_string(outcome_code(result->outcome)));
+    json = with_fields(json, finding_fields, result);
+    if (result->timed)
+        json = with_fields(json, measurement_fields, &result->measurement);
+    if (result->contract.size)
+        faults |= json_object_set_new(json, "contract", with_fields(json_object(), contract_fields, &result->contract));
+    if (result->failure.check)
+        faults |= json_object_set_new(json, "failure", with_fields(json_object(), failure_fields, &result->failure));
+    if (faults) {
+        json_decref(json);
+        return NULL;
+    }
+    return json;
+}
+
+// A key that is absent or null leaves the default. False when a value has the wrong type or range.
+static bool value_from_json(field_type type, const json_t *json, void *value) {
+    double number = json_number_value(json);
+    if (type == FIGURE)
+        *(double *)value = NAN;
+    if (!json || json_is_null(json))
+        return true;
+    switch (type) {
+    case TEXT:
+        *(const char **)value = json_string_value(json);
+        return json_is_string(json);
+    case FLAG:
+        *(bool *)value = json_is_true(json);
+        return json_is_boolean(json);
+    case INTEGER:
+        if (fabs(number) >= 0x1p31)
+            return false;
+        *(int *)value = (int)number;
+        break;
+    case COUNT:
+        if (fabs(number) >= 0x1p63)
+            return false;
+        *(int64_t *)value = (int64_t)number;
+        break;
+    default:
+        *(double *)value = number;
+    }
+    return json_is_number(json);
+}
+
+static bool read_fields(const json_t *object, const field *fields, void *record) {
+    bool good = !object || json_is_object(object) || json_is_null(object);
+    for (const field *field = fields; good && field->key; field++)
+        good = value_from_json(field->type, json_object_get(object, field->key), (char *)record + field->offset);
+    return good;
+}
+
+static outcome outcome_from_json(const json_t *json) {
+    const char *status = json_string_value(json_object_get(json, "status"));
+    const char *code = json_string_value(json_object_get(json, "code"));
+    outcome found = OUTCOME_COUNT;
+    for (outcome candidate = 0; status && candidate < OUTCOME_COUNT; candidate++) {
+        bool named = code && outcomes[candidate].code && strcmp(code, outcomes[candidate].code) == 0;
+        if (strcmp(status, statuses[outcomes[candidate].verdict]) == 0 && (named || found == OUTCOME_COUNT))
+            found = candidate;
+    }
+    return found;
+}
+
+bool result_from_json(const json_t *json, result *result) {
+    const json_t *contract = json_object_get(json, "contract"), *failure = json_object_get(json, "failure");
+    *result = (struct result){
+        .outcome = outcome_from_json(json),
+        .contract.size = json_is_object(contract) ? sizeof(assay_contract) : 0,
+        .failure.check = json_is_object(failure) ? "" : NULL,
+        .timed = json_object_get(json, "time_us") != NULL,
+    };
+    return result->outcome != OUTCOME_COUNT && read_fields(json, identity_fields, result) &&
+           read_fields(json, finding_fields, result) && read_fields(json, measurement_fields, &result->measurement) &&
+           read_fields(contract, contract_fields, &result->contract) &&
+           read_fields(failure, failure_fields, &result->failure) && result->name && result->device && result->backend;
+}

@@ -1,0 +1,37 @@
+// Replaces the characters that a report cannot hold.
+#include "results/text.h"
+
+#include "core/base.h"
+#include <libxml/parserInternals.h>
+
+enum { REPLACEMENT = 0xFFFD, REPLACEMENT_BYTES = 3, LONGEST_CHARACTER = 4 };
+
+static bool is_valid(int code) {
+    return (code > 0 && code < 0xD800) || (code > 0xDFFF && code <= 0x10FFFF);
+}
+
+static bool is_printable(int code) {
+    return xmlIsCharQ(code) && code != '\r' && (code < 0x7F || code > 0x9F);
+}
+
+static char *keep_only(const char *bytes, bool (*keeps)(int code)) {
+    xmlChar *text = malloc(REPLACEMENT_BYTES * strlen(bytes) + 1), *end = text;
+    if (!text)
+        return NULL;
+    while (*bytes) {
+        int length = LONGEST_CHARACTER;
+        int code = xmlGetUTF8Char((const xmlChar *)bytes, &length);
+        end += xmlCopyCharMultiByte(end, keeps(code) ? code : REPLACEMENT);
+        bytes += code < 0 ? 1 : length;
+    }
+    *end = 0;
+    return (char *)text;
+}
+
+char *text_valid(const char *bytes) {
+    return keep_only(bytes, is_valid);
+}
+
+char *text_printable(const char *bytes) {
+    return keep_only(bytes, is_printable);
+}
