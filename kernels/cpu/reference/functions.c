@@ -1,0 +1,77 @@
+// The inexact elementwise functions: the C library's, in f64 for narrow dtypes and in long double for f64.
+#include "reference.h"
+#include "total.h"
+#include "view.h"
+
+// Replaces each argument in `truth->value` with its image.
+static void apply(const assay_call *call, const function *map, const assay_truth *truth) {
+    for (int64_t i = 0; i < truth->count; i++) {
+        if (call->dtype == ASSAY_F64)
+            set_wide(truth, i, map->wide(truth->value[i].real));
+        else
+            truth->value[i].real = map->narrow(truth->value[i].real);
+    }
+}
+
+void evaluate_function(const assay_call *call, const assay_truth *truth) {
+    load(call->inputs[0], truth->first, truth->count, truth->value);
+    apply(call, call->data, truth);
+}
+
+// A signalling NaN would make pow(1, NaN) and pow(NaN, 0) NaN, not 1.
+static double quiet(double real) {
+    return isnan(real) ? NAN : real;
+}
+
+void evaluate_pow(const assay_call *call, const assay_truth *truth) {
+    assay_value a[CHUNK], b[CHUNK];
+    for (int64_t done = 0; done < truth->count; done += CHUNK) {
+        int64_t count = lesser(CHUNK, truth->count - done);
+        load_broadcast(call, 0, truth->first + done, count, a);
+        load_broadcast(call, 1, truth->first + done, count, b);
+        for (int64_t i = 0; i < count; i++) {
+            double base = quiet(a[i].real), exponent = quiet(b[i].real);
+            if (call->dtype == ASSAY_F64)
+                set_wide(truth, done + i, powl(base, exponent));
+            else
+                truth->value[done + i].real = pow(base, exponent);
+        }
+    }
+}
+
+// Where the exponential overflows, the result is far below the smallest subnormal of the dtypes that it serves.
+static double narrow_sigmoid(double x) {
+    return 1 / (1 + exp(-x));
+}
+
+static long double wide_sigmoid(long double x) {
+    return 1 / (1 + expl(-x));
+}
+
+void evaluate_sigmoid(const assay_call *call, const assay_truth *truth) {
+    load(call->inputs[0], truth->first, truth->count, truth->value);
+    for (int64_t i = 0; i < truth->count; i++)
+        truth->scale[i] = truth->value[i].real < 0 ? finite_magnitude(truth->value[i].real) : 0;
+    apply(call, &(function){narrow_sigmoid, wide_sigmoid}, truth);
+}
+
+// erfc(-z) is 1 + erf(z) without the cancellation.
+static double narrow_gelu(double x) {
+    return x == -INFINITY ? -0.0 : x / 2 * erfc(-x * M_SQRT1_2);
+}
+
+static long double wide_gelu(long double x) {
+    return x == -INFINITY ? -0.0L : x / 2 * erfcl(-x * M_SQRT1_2l);
+}
+
+void evaluate_gelu(const assay_call *call, const assay_truth *truth) {
+    load(call->inputs[0], truth->first, truth->count, truth->value);
+    for (int64_t i = 0; i < truth->count; i++)
+        truth->scale[i] = finite_magnitude(truth->value[i].real);
+    apply(call, &(function){narrow_gelu, wide_gelu}, truth);
+}
+
+bool allows_gelu(const assay_call *call, int output, int64_t element, assay_value got) {
+    (void)output, (void)got;
+    return element_of(call->inputs[0], element).real == -INFINITY;
+}
