@@ -45,6 +45,10 @@ typedef struct assay_kernel {
     assay_status (*prepare)(const assay_call *call, assay_plan *plan, assay_error *error);
     void (*release)(const assay_call *call);
     const assay_contract *contract;
+    // The common limits, stated so that they need no `supports`. Each holds for every operand.
+    bool contiguous;
+    int alignment; // of `data`, in bytes
+    int multiple;  // of every extent
 } assay_kernel;
 
 typedef struct assay_backend {
@@ -95,6 +99,96 @@ typedef struct assay_reference {
     assay_status (*prepare)(const assay_call *call, assay_plan *plan, assay_error *error);
     void (*release)(const assay_call *call);
 } assay_reference;
+
+#define ASSAY_MAX_INPUTS 8
+#define ASSAY_MAX_OUTPUTS 4
+#define ASSAY_MAX_ATTRIBUTES 8
+
+typedef enum assay_role {
+    ASSAY_OPTIONAL = 1,
+    ASSAY_IN_PLACE = 2, // an output may be exactly this input
+    ASSAY_INDICES = 4   // its values index the first input's `axis`
+} assay_role;
+
+typedef struct assay_operand {
+    const char *name;
+    unsigned roles;
+    unsigned dtypes;   // those that an input may have; 0 for the call's own
+    assay_dtype dtype; // the one of them that it has unless the case names another
+} assay_operand;
+
+// How an attribute is written in a case line.
+typedef enum assay_syntax { ASSAY_LIST, ASSAY_INTEGER, ASSAY_FLAG, ASSAY_REAL, ASSAY_DTYPE } assay_syntax;
+
+typedef struct assay_parameter {
+    const char *name;
+    assay_syntax syntax;
+    const char *fallback; // the default, as a case line would spell it; NULL where there is none
+    bool required;
+} assay_parameter;
+
+// What an op says of an output. It comes as a scalar of the call's dtype.
+typedef struct assay_shape {
+    int rank;
+    int64_t extent[ASSAY_MAX_RANK];
+    assay_dtype dtype;
+    unsigned other_dtypes; // that a caller may choose in its place
+} assay_shape;
+
+// The bound on an output's error. docs/judge.md gives each formula, and what it needs as `scale` and `terms`.
+typedef enum assay_accuracy {
+    ASSAY_EXACT,
+    ASSAY_ULPS,
+    ASSAY_SUM,
+    ASSAY_MEAN,
+    ASSAY_SOFTMAX,
+    ASSAY_LAYERNORM,
+    ASSAY_SIGMOID,
+    ASSAY_GELU
+} assay_accuracy;
+
+// The ways to draw inputs, as a set. docs/cases.md describes them.
+typedef enum assay_fill {
+    ASSAY_FILL_SIGNED = 1 << 0,
+    ASSAY_FILL_INTEGERS = 1 << 1,
+    ASSAY_FILL_PAIRED = 1 << 2,
+    ASSAY_FILL_LARGE = 1 << 3,
+    ASSAY_FILL_OFFSET = 1 << 4,
+    ASSAY_FILL_SPREAD = 1 << 5,
+    ASSAY_FILL_WIDE = 1 << 6,
+    ASSAY_FILL_EVERY = 1 << 7,
+    ASSAY_FILL_HALFWAY = 1 << 8,
+    ASSAY_FILL_NEGATIVE = 1 << 9,
+    ASSAY_FILL_POSITIVE = 1 << 10,
+    ASSAY_FILL_TIES = 1 << 11,
+    ASSAY_FILL_PEAK = 1 << 12,
+    ASSAY_FILL_TROUGH = 1 << 13,
+    ASSAY_FILL_SPECIAL = 1 << 14
+} assay_fill;
+
+typedef struct assay_op {
+    size_t size;
+    const char *name;
+    const char *family;                                                 // the heading that its timings stand under
+    assay_operand inputs[ASSAY_MAX_INPUTS], outputs[ASSAY_MAX_OUTPUTS]; // a NULL name ends each list
+    assay_parameter attributes[ASSAY_MAX_ATTRIBUTES];
+    unsigned dtypes;
+    // The shape rule: refuses the inputs and attributes, or describes each output. The call has no outputs yet.
+    assay_status (*infer)(const assay_call *call, assay_shape *outputs, assay_error *error);
+    assay_accuracy accuracy;
+    double ulps; // for ASSAY_ULPS
+    unsigned fills;
+    const char *example; // the operands and attributes of a small valid call
+
+    // The rest is optional.
+    // Spells out short forms, and defaults that depend on the inputs. An absent attribute has a NULL name.
+    void (*complete)(const assay_call *call, assay_attribute *attributes);
+    // `bytes` comes as every operand moved once, and `flops` as one for each output element.
+    void (*cost)(const assay_call *call, double *bytes, double *flops);
+    // A bit for each axis along which an input's elements combine, or -1 for an input that has no such rows.
+    int (*row_axes)(const assay_call *call, int input);
+    const char *synonym;
+} assay_op;
 
 typedef enum assay_direction { ASSAY_TO_DEVICE, ASSAY_TO_HOST, ASSAY_WITHIN_DEVICE } assay_direction;
 
@@ -154,6 +248,8 @@ typedef struct assay_plugin {
     int device_count;
     const assay_reference *references;
     int reference_count;
+    const assay_op *ops; // new ops, each with a reference of the same name
+    int op_count;
 } assay_plugin;
 
 // The one function that a plugin defines.

@@ -1,0 +1,192 @@
+// A call of an op, apart from any memory: its validation, its cost, and the form in which plugins see it.
+#include "ops/call.h"
+
+void call_bind(const call *call, char *const *origins, bound_call *bound) {
+    int inputs = op_input_count(call->op), operands = op_operand_count(call->op), attributes = 0;
+    for (int i = 0; i < operands; i++) {
+        const tensor *operand = &call->operands[i];
+        char *origin = origins && operand->present ? origins[operand->storage] : NULL;
+        bound->views[i] = tensor_view(operand, origin ? origin + operand->start : NULL);
+        bound->operands[i] = operand->present ? &bound->views[i] : NULL;
+    }
+    for (int i = 0; i < ASSAY_MAX_ATTRIBUTES; i++)
+        if (call->attributes[i].name)
+            bound->attributes[attributes++] = &call->attributes[i];
+    bound->abi = (assay_call){.size = sizeof(assay_call),
+                              .op = call->op->name,
+                              .dtype = call->dtype,
+                              .input_count = inputs,
+                              .output_count = operands - inputs,
+                              .attribute_count = attributes,
+                              .inputs = bound->operands,
+                              .outputs = bound->operands + inputs,
+                              .attributes = bound->attributes};
+}
+
+phrase attribute_phrase(const assay_attribute *attribute) {
+    if (attribute->type == ASSAY_ATTRIBUTE_TEXT)
+        return phrase_of("%s", attribute->text);
+    if (attribute->type == ASSAY_ATTRIBUTE_REAL)
+        return real_phrase(attribute->real);
+    return attribute->count == 1 ? shape_phrase(1, attribute->integers)
+                                 : list_phrase(attribute->count, attribute->integers);
+}
+
+// Adds the op and what it got to a refusal.
+static assay_status described(const call *call, assay_status status, assay_error *error) {
+    if (status == ASSAY_OK)
+        return status;
+    *error->op = *error->got = '\0';
+    APPEND(error->op, "%s", call->op->name);
+    for (int i = 0; i < op_operand_count(call->op); i++) {
+        const tensor *operand = &call->operands[i];
+        if (operand->present)
+            APPEND(error->got, "%s%s=%s", *error->got ? " " : "", op_operand(call->op, i)->name,
+                   shape_phrase(operand->rank, operand->shape).text);
+        if (operand->present && status == ASSAY_DTYPE_MISMATCH)
+            APPEND(error->got, ":%s", dtype_name(operand->dtype));
+    }
+    for (int i = 0; i < ASSAY_MAX_ATTRIBUTES; i++)
+        if (call->attributes[i].name)
+            APPEND(error->got, " %s=%s", call->attributes[i].name, attribute_phrase(&call->attributes[i]).text);
+    error->category = status;
+    return status;
+}
+
+static assay_status require_dtype(const char *name, assay_dtype dtype, unsigned allowed, assay_error *error) {
+    if (allowed & ASSAY_ONLY(dtype))
+        return ASSAY_OK;
+    return refuse(error, ASSAY_DTYPE_MISMATCH,
+                  phrase_of("the dtype of %s to be among: %s", name, dtypes_phrase(allowed).text).text,
+                  "a cast first: no op promotes", "it is %s", dtype_name(dtype));
+}
+
+static assay_status require_size(const char *name, const tensor *operand, assay_error *error) {
+    byte_range span;
+    if (tensor_span(operand, &span))
+        return ASSAY_OK;
+    return refuse(error, ASSAY_SIZE_OVERFLOW, "sizes in bytes that fit in 63 bits", "smaller extents or strides",
+                  "that of %s does not", name);
+}
+
+static assay_status infer(const call *call, assay_shape outputs[ASSAY_MAX_OUTPUTS], assay_error *error) {
+    const assay_op *op = call->op;
+    for (int i = 0; i < ASSAY_MAX_OUTPUTS; i++)
+        outputs[i] = (assay_shape){.dtype = call->dtype};
+    TRY(require_dtype(op->name, call->dtype, op->dtypes, error));
+    for (int i = 0; i < op_input_count(op); i++) {
+        const assay_operand *rule = &op->inputs[i];
+        if (!call->operands[i].present)
+            continue;
+        TRY(require_dtype(rule->name, call->operands[i].dtype, rule->dtypes ? rule->dtypes : ASSAY_ONLY(call->dtype),
+                          error));
+        TRY(require_size(rule->name, &call->operands[i], error));
+    }
+    bound_call bound;
+    call_bind(call, NULL, &bound);
+    bound.abi.output_count = 0;
+    return op->infer(&bound.abi, outputs, error);
+}
+
+assay_status call_infer(const call *call, assay_shape outputs[ASSAY_MAX_OUTPUTS], assay_error *error) {
+    return described(call, infer(call, outputs, error), error);
+}
+
+static assay_status require_apart(const call *call, int output, assay_error *error) {
+    const tensor *out = &call->operands[output];
+    const char *name = op_operand(call->op, output)->name;
+    if (tensor_may_overlap_itself(out))
+        return refuse(error, ASSAY_OVERLAP, "an output whose elements lie apart", "an output with no strides given",
+                      "the strides of %s are %s", name, list_phrase(out->rank, out->strides).text);
+    byte_range written, other;
+    tensor_span(out, &written);
+    for (int i = 0; i < output; i++) {
+        const tensor *operand = &call->operands[i];
+        const assay_operand *rule = op_operand(call->op, i);
+        bool in_place = rule->roles & ASSAY_IN_PLACE;
+        if (!operand->present || operand->storage != out->storage || (in_place && tensor_same_place(operand, out)))
+            continue;
+        tensor_span(operand, &other);
+        if (larger(other.low, written.low) < smaller(other.high, written.high))
+            return refuse(
+                error, ASSAY_OVERLAP,
+                phrase_of("%s to lie apart from %s%s", name, rule->name, in_place ? ", or exactly on it" : "").text,
+                "an output of its own", "they share %" PRId64 " bytes",
+                smaller(other.high, written.high) - larger(other.low, written.low));
+    }
+    return ASSAY_OK;
+}
+
+static assay_status validate(const call *call, assay_error *error) {
+    assay_shape shapes[ASSAY_MAX_OUTPUTS];
+    TRY(infer(call, shapes, error));
+    int inputs = op_input_count(call->op);
+    for (int i = inputs; i < op_operand_count(call->op); i++) {
+        const assay_shape *shape = &shapes[i - inputs];
+        const char *name = op_operand(call->op, i)->name;
+        DLTensor view = tensor_view(&call->operands[i], NULL);
+        TRY(require_dtype(name, call->operands[i].dtype, ASSAY_ONLY(shape->dtype) | shape->other_dtypes, error));
+        TRY(require_shape(name, &view, shape, ASSAY_DIMENSION_CONSTRAINT_VIOLATED, error));
+        TRY(require_size(name, &call->operands[i], error));
+        TRY(require_apart(call, i, error));
+    }
+    return ASSAY_OK;
+}
+
+assay_status call_validate(const call *call, assay_error *error) {
+    return described(call, validate(call, error), error);
+}
+
+int64_t call_index_extent(const call *call) {
+    bound_call bound;
+    call_bind(call, NULL, &bound);
+    int64_t axis = assay_from_end(assay_integer_of(&bound.abi, "axis", 0), call->operands[0].rank);
+    return axis >= 0 && axis < call->operands[0].rank ? call->operands[0].shape[axis] : 0;
+}
+
+assay_status call_validate_indices(const call *call, const DLTensor *indices, assay_error *error) {
+    int64_t extent = call_index_extent(call), count = assay_element_count(indices);
+    assay_value values[1024];
+    for (int64_t first = 0; first < count; first += ASSAY_COUNT(values)) {
+        int64_t length = smaller(ASSAY_COUNT(values), count - first);
+        assay_read(indices, first, length, values);
+        for (int64_t i = 0; i < length; i++) {
+            if (values[i].integer >= -extent && values[i].integer < extent)
+                continue;
+            refuse(error, ASSAY_INDEX_OUT_OF_RANGE, "indices within the axis",
+                   extent ? phrase_of("indices from %" PRId64 " to %" PRId64, -extent, extent - 1).text
+                          : "an empty index",
+                   "index%s is %" PRId64 ", on an axis of %" PRId64, index_phrase(indices, first + i).text,
+                   values[i].integer, extent);
+            return described(call, ASSAY_INDEX_OUT_OF_RANGE, error);
+        }
+    }
+    return ASSAY_OK;
+}
+
+// The bytes of an operand that no stride of 0 repeats, unless an earlier input already brought them.
+static double distinct_bytes(const call *call, int operand) {
+    const tensor *own = &call->operands[operand];
+    double bytes = own->present ? (double)tensor_element_bytes(own) : 0;
+    for (int axis = 0; axis < own->rank; axis++)
+        bytes *= (double)(own->strides[axis] ? own->shape[axis] : smaller(own->shape[axis], 1));
+    return own->storage != operand && operand < op_input_count(call->op) ? 0 : bytes;
+}
+
+void call_cost(const call *call, double *bytes, double *flops) {
+    int inputs = op_input_count(call->op);
+    *bytes = *flops = 0;
+    for (int i = 0; i < op_operand_count(call->op); i++) {
+        *bytes += distinct_bytes(call, i);
+        *flops += i < inputs ? 0 : (double)tensor_count(&call->operands[i]);
+    }
+    if (!call->op->cost)
+        return;
+    // Any distinct addresses will do: they let the op see that it runs in place.
+    char marks[MAX_OPERANDS];
+    bound_call bound;
+    call_bind(call, NULL, &bound);
+    for (int i = 0; i < op_operand_count(call->op); i++)
+        bound.views[i].data = &marks[call->operands[i].storage];
+    call->op->cost(&bound.abi, bytes, flops);
+}

@@ -1,0 +1,122 @@
+// The table of ops, and what their records share.
+#include "ops/ops.h"
+
+const assay_op *op_at(const op_set *set, int position) {
+    const op_table *const tables[] = {&elementwise_ops, &indexing_ops, &movement_ops, &reduction_ops, &contraction_ops};
+    for (int i = 0; i < ASSAY_COUNT(tables); position -= tables[i++]->count)
+        if (position < tables[i]->count)
+            return &tables[i]->ops[position];
+    return position < set->added_count ? set->added[position] : NULL;
+}
+
+const assay_op *op_named(const op_set *set, const char *name) {
+    const assay_op *op = NULL;
+    for (int i = 0; (op = op_at(set, i)); i++)
+        if (strcmp(op->name, name) == 0 || (op->synonym && strcmp(op->synonym, name) == 0))
+            break;
+    return op;
+}
+
+static int named_count(const assay_operand *operands, int capacity) {
+    int count = 0;
+    while (count < capacity && operands[count].name)
+        count++;
+    return count;
+}
+
+int op_input_count(const assay_op *op) {
+    return named_count(op->inputs, ASSAY_MAX_INPUTS);
+}
+
+int op_operand_count(const assay_op *op) {
+    return op_input_count(op) + named_count(op->outputs, ASSAY_MAX_OUTPUTS);
+}
+
+const assay_operand *op_operand(const assay_op *op, int operand) {
+    int inputs = op_input_count(op);
+    return operand < inputs ? &op->inputs[operand] : &op->outputs[operand - inputs];
+}
+
+int op_attribute_count(const assay_op *op) {
+    int count = 0;
+    while (count < ASSAY_MAX_ATTRIBUTES && op->attributes[count].name)
+        count++;
+    return count;
+}
+
+assay_status refuse(assay_error *error, assay_status category, const char *expected, const char *suggestion,
+                    const char *detail, ...) {
+    va_list arguments;
+    va_start(arguments, detail);
+    vsnprintf(error->detail, sizeof error->detail, detail, arguments);
+    va_end(arguments);
+    *error->expected = *error->suggestion = '\0';
+    APPEND(error->expected, "%s", expected);
+    APPEND(error->suggestion, "%s", suggestion);
+    error->category = category;
+    return category;
+}
+
+assay_status require_axis(int64_t axis, int rank, assay_status category, assay_error *error) {
+    if (axis >= -rank && axis < rank)
+        return ASSAY_OK;
+    return refuse(error, category, "an axis that the operand has",
+                  rank ? phrase_of("an axis from %d to %d", -rank, rank - 1).text : "an operand of rank 1 or more",
+                  "rank %d has no axis %" PRId64, rank, axis);
+}
+
+assay_status require_rank(const char *name, const DLTensor *operand, int lowest, int highest, assay_error *error) {
+    if (operand->ndim >= lowest && operand->ndim <= highest)
+        return ASSAY_OK;
+    return refuse(error, ASSAY_DIMENSION_CONSTRAINT_VIOLATED,
+                  phrase_of("%s to have rank %d%s", name, lowest, highest > lowest ? " or more" : "").text,
+                  operand->ndim < lowest ? "adding axes of extent 1" : "merging axes with reshape", "%s has rank %d",
+                  name, operand->ndim);
+}
+
+assay_status require_shape(const char *name, const DLTensor *operand, const assay_shape *shape, assay_status category,
+                           assay_error *error) {
+    if (operand->ndim == shape->rank &&
+        memcmp(operand->shape, shape->extent, (size_t)shape->rank * sizeof(int64_t)) == 0)
+        return ASSAY_OK;
+    phrase wanted = shape_phrase(shape->rank, shape->extent);
+    return refuse(error, category, phrase_of("%s to have the shape %s", name, wanted.text).text,
+                  phrase_of("%s=%s", name, wanted.text).text, "%s is not %s",
+                  shape_phrase(operand->ndim, operand->shape).text, wanted.text);
+}
+
+assay_status broadcast_into(assay_shape *shape, const char *name, const DLTensor *operand, int rank,
+                            assay_status category, assay_error *error) {
+    assay_shape before = *shape, mended = {0};
+    shape->rank = (int)larger(before.rank, rank);
+    for (int from_end = 1; from_end <= shape->rank; from_end++) {
+        int64_t have = from_end <= before.rank ? before.extent[before.rank - from_end] : 1;
+        int64_t next = from_end <= rank ? operand->shape[rank - from_end] : 1;
+        shape->extent[shape->rank - from_end] = have == 1 ? next : have;
+        if (have == next || have == 1 || next == 1)
+            continue;
+        shape_like(&mended, operand);
+        mended.extent[rank - from_end] = have;
+        return refuse(error, category, "extents that are equal or 1, matched from the last axis",
+                      phrase_of("%s=%s", name, shape_phrase(mended.rank, mended.extent).text).text,
+                      "%" PRId64 " is not %" PRId64 ", on axis %d of %s", next, have, rank - from_end, name);
+    }
+    return ASSAY_OK;
+}
+
+void shape_like(assay_shape *shape, const DLTensor *operand) {
+    shape->rank = operand->ndim;
+    memcpy(shape->extent, operand->shape, (size_t)operand->ndim * sizeof(int64_t));
+}
+
+void repeat_list(assay_attribute *attribute, int count) {
+    for (int i = attribute->count; i < count; i++)
+        attribute->integers[i] = attribute->integers[i - attribute->count];
+    attribute->count = count;
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the signature is assay_op's
+void cost_of_moving(const assay_call *call, double *bytes, double *flops) {
+    (void)call, (void)bytes;
+    *flops = 0;
+}

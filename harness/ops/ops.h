@@ -1,0 +1,52 @@
+// The table of ops, and what their records share.
+#ifndef OPS_OPS_H
+#define OPS_OPS_H
+
+#include "core/names.h"
+
+typedef struct op_table {
+    const assay_op *ops;
+    int count;
+} op_table;
+
+extern const op_table elementwise_ops, indexing_ops, movement_ops, reduction_ops, contraction_ops;
+
+// The ops that a run knows: assay's own, then those that plugins add.
+typedef struct op_set {
+    const assay_op *added[256];
+    int added_count;
+} op_set;
+
+// NULL past the last one.
+const assay_op *op_at(const op_set *set, int position);
+const assay_op *op_named(const op_set *set, const char *name);
+
+// An op's operands are numbered through its inputs and then its outputs.
+int op_input_count(const assay_op *op);
+int op_operand_count(const assay_op *op);
+const assay_operand *op_operand(const assay_op *op, int operand);
+int op_attribute_count(const assay_op *op);
+
+// The fields that every record of ours starts with.
+#define OP(op_name, op_family)                                                                                         \
+    .size = sizeof(assay_op), .name = (op_name), .family = (op_family), .outputs = {{.name = "out"}}
+
+// Refuses a call. Validation adds the op and what it got.
+__attribute__((format(printf, 5, 6))) assay_status refuse(assay_error *error, assay_status category,
+                                                          const char *expected, const char *suggestion,
+                                                          const char *detail, ...);
+// Refuses with `category` unless the axis is one of `rank`, counted from either end.
+assay_status require_axis(int64_t axis, int rank, assay_status category, assay_error *error);
+assay_status require_rank(const char *name, const DLTensor *operand, int lowest, int highest, assay_error *error);
+assay_status require_shape(const char *name, const DLTensor *operand, const assay_shape *shape, assay_status category,
+                           assay_error *error);
+
+// Widens `shape` so that the first `rank` extents of `operand` broadcast to it.
+assay_status broadcast_into(assay_shape *shape, const char *name, const DLTensor *operand, int rank,
+                            assay_status category, assay_error *error);
+void shape_like(assay_shape *shape, const DLTensor *operand);
+// Repeats a list until it has `count` entries.
+void repeat_list(assay_attribute *attribute, int count);
+void cost_of_moving(const assay_call *call, double *bytes, double *flops);
+
+#endif
