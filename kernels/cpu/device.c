@@ -1,16 +1,13 @@
 // The host as a device. It has no queue: all work is done by the time its call returns.
 #include "mapping.h"
+#include "streaming.h"
 
 #include <errno.h>
 #include <hwloc.h>
 #include <stdlib.h>
 #include <sys/utsname.h>
 #include <time.h>
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
 
-#define LINE 64
 #define PIECE ((size_t)256 << 10) // of a copy, for one thread
 #define PARALLEL_FROM (4 * PIECE)
 #define ASSUMED_CACHE ((size_t)32 << 20) // where the system does not say
@@ -80,21 +77,6 @@ static void *stream(void *context) {
     return NULL;
 }
 
-// An ordinary store first reads its cache line, which adds half again to the traffic of a copy.
-static void copy_past_cache(char *to, const char *from, size_t bytes) {
-    size_t done = 0;
-#ifdef __SSE2__
-    done = -(uintptr_t)to % LINE < bytes ? -(uintptr_t)to % LINE : bytes;
-    memcpy(to, from, done);
-    for (; done + LINE <= bytes; done += LINE)
-#pragma GCC unroll 4
-        for (int part = 0; part < 4; part++)
-            _mm_stream_si128((__m128i *)(to + done) + part, _mm_loadu_si128((const __m128i *)(from + done) + part));
-    _mm_sfence();
-#endif
-    memcpy(to + done, from + done, bytes - done);
-}
-
 static size_t piece_at(size_t first, size_t bytes) {
     return bytes - first < PIECE ? bytes - first : PIECE;
 }
@@ -109,11 +91,13 @@ static assay_status copy(void *context, void *to, const void *from, size_t bytes
     }
     bool fits_cache = 2 * bytes <= ((const host *)context)->cache_bytes;
 #pragma omp parallel for schedule(static)
-    for (size_t first = 0; first < bytes; first += PIECE)
+    for (size_t first = 0; first < bytes; first += PIECE) {
         if (fits_cache)
             memcpy((char *)to + first, (const char *)from + first, piece_at(first, bytes));
         else
-            copy_past_cache((char *)to + first, (const char *)from + first, piece_at(first, bytes));
+            stream_bytes((char *)to + first, (const char *)from + first, piece_at(first, bytes));
+        finish_streaming();
+    }
     return ASSAY_OK;
 }
 
@@ -160,7 +144,7 @@ static assay_status evict(void *context, assay_error *error) {
     }
     const volatile char *ballast = self->ballast.memory;
 #pragma omp parallel for schedule(static)
-    for (size_t line = 0; line < self->ballast.bytes; line += LINE)
+    for (size_t line = 0; line < self->ballast.bytes; line += CACHE_LINE)
         (void)ballast[line];
     return ASSAY_OK;
 }
