@@ -32,7 +32,7 @@ static convolution describe(const assay_call *call) {
     return (convolution){
         .x = call->inputs[0],
         .w = call->inputs[1],
-        .groups = assay_integer_of(call, "groups", 0),
+        .groups = assay_attribute_of(call, "groups")->integers[0],
         .filters = call->inputs[1]->shape[0],
         .channels = call->inputs[1]->shape[1],
         .down = direction_of(call, 0),
@@ -117,9 +117,9 @@ static double winograd_scale(const assay_call *call, const convolution *conv, in
 void evaluate_conv2d(const assay_call *call, const assay_truth *truth) {
     convolution conv = describe(call);
     int64_t pixels = count_after(call->outputs[0], 1);
-    for (int64_t i = 0; i < truth->count;) {
-        int64_t plane = (truth->first + i) / pixels, end = lesser(truth->count, (plane + 1) * pixels - truth->first);
-        for (total bias = bias_of(call, plane % conv.filters); i < end; i++) {
+    for (int64_t i = 0, plane = truth->first / pixels; i < truth->count; plane++) {
+        total bias = bias_of(call, plane % conv.filters);
+        for (; i < lesser(truth->count, (plane + 1) * pixels - truth->first); i++) {
             set_total(truth, i, bias);
             truth->terms[i] = call->inputs[2] != NULL;
         }
@@ -134,10 +134,9 @@ void evaluate_conv2d(const assay_call *call, const assay_truth *truth) {
         .right = &conv,
     };
     add_product(&task, truth);
-    for (int64_t i = 0; truth->winograd && i < truth->count;) {
-        int64_t plane = (truth->first + i) / pixels, end = lesser(truth->count, (plane + 1) * pixels - truth->first);
+    for (int64_t i = 0, plane = truth->first / pixels; truth->winograd && i < truth->count; plane++) {
         double scale = winograd_scale(call, &conv, plane);
-        for (; i < end; i++)
+        for (; i < lesser(truth->count, (plane + 1) * pixels - truth->first); i++)
             truth->scale[i] = scale;
     }
 }

@@ -3,57 +3,64 @@
 #include "total.h"
 #include "view.h"
 
-// f64 has over twice the digits of each narrower dtype, so rounding these results again gives the correctly rounded
-// one.
-static inline double real_result(arithmetic op, double a, double b) {
+// A case of the switches below: replaces each element of `a` with its result.
+#define EACH(result)                                                                                                   \
+    for (int64_t i = 0; i < count; i++)                                                                                \
+        a[i] = (result);                                                                                               \
+    break
+
+// f64 has over twice the digits of any narrower dtype, so rounding these results once more does no harm.
+VECTORIZED static void combine_reals(arithmetic op, double *restrict a, const double *restrict b, int64_t count) {
     switch (op) {
     case ADD:
-        return a + b;
+        EACH(a[i] + b[i]);
     case SUB:
-        return a - b;
+        EACH(a[i] - b[i]);
     case MUL:
-        return a * b;
+        EACH(a[i] * b[i]);
     case DIV:
-        return a / b;
+        EACH(a[i] / b[i]);
     case MINIMUM:
-        return isnan(a) || a < b ? a : b;
+        EACH(isnan(a[i]) || a[i] < b[i] ? a[i] : b[i]);
     case MAXIMUM:
-        return isnan(a) || a > b ? a : b;
+        EACH(isnan(a[i]) || a[i] > b[i] ? a[i] : b[i]);
     case NEG:
-        return -a;
+        EACH(-a[i]);
     case ABS:
-        return fabs(a);
+        EACH(fabs(a[i]));
     case SQUARE:
-        return a * a;
+        EACH(a[i] * a[i]);
     case RELU:
-        return a <= 0 ? 0 : a;
+        EACH(a[i] <= 0 ? 0 : a[i]);
     case SQRT:
-        return sqrt(a);
-    default:
-        return 1 / a;
+        EACH(sqrt(a[i]));
+    case RECIPROCAL:
+        EACH(1 / a[i]);
     }
 }
 
-static inline int64_t integer_result(arithmetic op, int64_t a, int64_t b) {
+VECTORIZED static void combine_integers(arithmetic op, int64_t *restrict a, const int64_t *restrict b, int64_t count) {
     switch (op) {
     case ADD:
-        return wrapping_add(a, b);
+        EACH(wrapping_add(a[i], b[i]));
     case SUB:
-        return wrapping_add(a, wrapping_multiply(b, -1));
+        EACH(wrapping_add(a[i], wrapping_multiply(b[i], -1)));
     case MUL:
-        return wrapping_multiply(a, b);
+        EACH(wrapping_multiply(a[i], b[i]));
     case MINIMUM:
-        return lesser(a, b);
+        EACH(lesser(a[i], b[i]));
     case MAXIMUM:
-        return greater(a, b);
+        EACH(greater(a[i], b[i]));
     case NEG:
-        return wrapping_multiply(a, -1);
+        EACH(wrapping_multiply(a[i], -1));
     case ABS:
-        return wrapping_multiply(a, a < 0 ? -1 : 1);
+        EACH(a[i] < 0 ? wrapping_multiply(a[i], -1) : a[i]);
     case SQUARE:
-        return wrapping_multiply(a, a);
-    default:
-        return greater(a, 0);
+        EACH(wrapping_multiply(a[i], a[i]));
+    case RELU:
+        EACH(greater(a[i], 0));
+    default: // the other ops have no integer dtypes
+        break;
     }
 }
 
@@ -67,11 +74,9 @@ void evaluate_arithmetic(const assay_call *call, const assay_truth *truth) {
         if (call->input_count > 1)
             load_broadcast(call, 1, truth->first + done, count, b);
         if (assay_is_float(call->dtype))
-            for (int64_t i = 0; i < count; i++)
-                a[i].real = real_result(op, a[i].real, b[i].real);
+            combine_reals(op, (double *)a, (const double *)b, count);
         else
-            for (int64_t i = 0; i < count; i++)
-                a[i].integer = integer_result(op, a[i].integer, b[i].integer);
+            combine_integers(op, (int64_t *)a, (const int64_t *)b, count);
     }
 }
 
@@ -93,6 +98,7 @@ bool allows_relu(const assay_call *call, int output, int64_t element, assay_valu
 // Turns the elements of a, in `value`, into their weighted sums with those of b.
 VECTORIZED static void weigh(double alpha, double beta, const assay_value *restrict b, int64_t count,
                              assay_value *restrict value, double *restrict residual, double *restrict scale) {
+#pragma omp simd
     for (int64_t i = 0; i < count; i++) {
         total sum = settle(add_totals(total_of_product(alpha, value[i].real), total_of_product(beta, b[i].real)));
         value[i].real = sum.value;

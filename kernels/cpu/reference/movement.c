@@ -26,7 +26,8 @@ typedef struct placement {
 } placement;
 
 static void merge_still_axes(placement *place) {
-    for (int last = place->rank - 1; last > 0; last--) {
+    while (place->rank > 1) {
+        int last = place->rank - 1;
         if (place->shifts[last] != 0 || place->extents[last] != place->out_extents[last])
             return;
         place->extents[last - 1] *= place->extents[last];
@@ -41,12 +42,13 @@ static int64_t locate(const placement *place, int64_t index, int64_t *length) {
     int64_t source = 0, pitch = 1;
     bool inside = true;
     *length = 1;
-    for (int axis = place->rank - 1; axis >= 0; axis--) {
+    for (int behind = 0; behind < place->rank; behind++) {
+        int axis = place->rank - 1 - behind;
         int64_t extent = place->extents[axis], out_extent = place->out_extents[axis];
         int64_t position = index % out_extent, own = position - place->shifts[axis];
         if (place->wraps && own < 0)
             own += extent;
-        if (axis == place->rank - 1)
+        if (behind == 0)
             *length = lesser(out_extent - position, own < 0 ? -own : own < extent ? extent - own : INT64_MAX);
         inside = inside && own >= 0 && own < extent;
         source += inside ? own * pitch : 0;

@@ -20,10 +20,11 @@ typedef struct strip {
 } strip;
 
 static inline void add_strip(const strip *sums, int64_t count, const assay_truth *truth, int64_t at) {
+    const assay_truth range = *truth; // a copy, whose pointers the stores cannot change
 #pragma omp simd
     for (int64_t i = 0; i < count; i++) {
         total sum = {sums->value[i], sums->residual[i], sums->scale[i]};
-        set_total(truth, at + i, add_totals(get_total(truth, at + i), sum));
+        set_total(&range, at + i, add_totals(get_total(&range, at + i), sum));
     }
 }
 
@@ -61,10 +62,15 @@ VECTORIZED static void multiply_f64(const assay_value *row, const panel *right, 
 
 VECTORIZED static void multiply_integers(const assay_value *row, const panel *right, const assay_truth *truth,
                                          int64_t at) {
-    assay_value *restrict sums = truth->value + at;
-    for (int64_t k = 0; k < right->depth; k++)
-        for (int64_t i = 0, factor = row[k].integer, width = right->width; i < width; i++)
-            sums[i].integer = wrapping_add(sums[i].integer, wrapping_multiply(factor, right->lines[k][i].integer));
+    for (int64_t column = 0; column < right->width; column += STRIP) {
+        int64_t sums[STRIP] = {0};
+        for (int64_t k = 0; k < right->depth; k++)
+#pragma omp simd
+            for (int i = 0; i < STRIP; i++)
+                sums[i] = wrapping_add(sums[i], wrapping_multiply(row[k].integer, right->lines[k][column + i].integer));
+        for (int64_t i = 0; i < lesser(STRIP, right->width - column); i++)
+            truth->value[at + column + i].integer = wrapping_add(truth->value[at + column + i].integer, sums[i]);
+    }
 }
 
 // A rectangle of one batch of the output, whose first element has the row-major index `first`.

@@ -58,8 +58,17 @@ static inline void merge(rule how, partial *into, partial later) {
         into->sum = add_totals(into->sum, later.sum);
     else if (how == INTEGER_SUM)
         into->value.integer = wrapping_add(into->value.integer, later.value.integer);
-    else if (beats(how, later.value, into->value))
-        *into = later;
+    else if (beats(how, later.value, into->value)) {
+        into->value = later.value;
+        into->position = later.position;
+    }
+}
+
+static total sum_of(const assay_value *terms, int64_t count) {
+    total sum = {0};
+    for (int64_t k = 0; k < count; k++)
+        sum = add_totals(sum, total_of(terms[k].real));
+    return sum;
 }
 
 // Reduces the terms from `begin` up to `end`, which is larger, of `width` outputs. It takes one term of every output at
@@ -86,10 +95,11 @@ static void reduce_piece(const problem *task, int64_t first, int64_t width, int6
         int64_t count = lesser(CHUNK, end - term);
         for (int64_t i = 0; i < width; i++) {
             load_at(terms, assay_offset(outputs, first + i), term, count, values);
-            partial result = results[i];
-            for (int64_t k = 0; k < count; k++)
-                merge(how, &result, partial_of(how, values[k], term + k));
-            results[i] = result;
+            if (how == REAL_SUM) // apart, so that the running sum stays in registers
+                results[i].sum = add_totals(results[i].sum, sum_of(values, count));
+            else
+                for (int64_t k = 0; k < count; k++)
+                    merge(how, &results[i], partial_of(how, values[k], term + k));
         }
     }
 }

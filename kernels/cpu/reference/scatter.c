@@ -24,8 +24,8 @@ assay_status prepare_scatter(const assay_call *call, assay_plan *plan, assay_err
     while (extent >> shift > slot_count / 4)
         shift++;
     int64_t buckets = (extent >> shift) + 1;
-    size_t words = sizeof(inverse_index) / sizeof(int64_t) + (size_t)buckets + 1 + (size_t)slot_count;
-    inverse_index *inverse = calloc(words, sizeof(int64_t));
+    size_t entries = (size_t)buckets + 1 + (size_t)slot_count;
+    inverse_index *inverse = entries < SIZE_MAX / 16 ? calloc(1, sizeof *inverse + entries * sizeof(int64_t)) : NULL;
     if (!inverse)
         return assay_fail(error, ASSAY_OUT_OF_MEMORY, "no memory to sort %lld indices", (long long)slot_count);
     *inverse = (inverse_index){extent, slot_count, count_after(call->inputs[0], axis), shift, NULL};

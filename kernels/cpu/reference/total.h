@@ -13,6 +13,10 @@ typedef struct total {
     double value, residual, scale;
 } total;
 
+static inline double finite_or_zero(double real) {
+    return fabs(real) <= DBL_MAX ? real : 0;
+}
+
 static inline double finite_magnitude(double real) {
     return fabs(real) <= DBL_MAX ? fabs(real) : 0;
 }
@@ -34,8 +38,8 @@ static inline total add_totals(total a, total b) {
 
 // Moves all that it can of the residual into the value.
 static inline total settle(total sum) {
-    double residual = fabs(sum.residual) <= DBL_MAX ? sum.residual : 0, value = sum.value + residual;
-    return (total){value, fabs(value) <= DBL_MAX ? residual - (value - sum.value) : 0, sum.scale};
+    double residual = finite_or_zero(sum.residual), value = sum.value + residual;
+    return (total){value, finite_or_zero(residual - (value - sum.value)), sum.scale};
 }
 
 static inline total get_total(const assay_truth *truth, int64_t i) {

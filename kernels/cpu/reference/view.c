@@ -35,8 +35,8 @@ void broadcast_axes(view *into, const DLTensor *source, int source_rank, const i
     }
 }
 
-VECTORIZED __attribute__((flatten)) static void load_neighbours(assay_dtype dtype, const void *data, int64_t offset,
-                                                                int64_t count, assay_value *restrict values) {
+VECTORIZED static void load_neighbours(assay_dtype dtype, const void *data, int64_t offset, int64_t count,
+                                       assay_value *restrict values) {
     assay_load(dtype, data, offset, 1, count, values);
 }
 

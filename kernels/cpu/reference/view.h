@@ -5,8 +5,11 @@
 #include <assay/element.h>
 
 // Builds a function once for each vector width. All give the same bits, as nothing is contracted or reordered.
-#ifdef __x86_64__
+// Only what is inlined shares the width, which GCC needs to be told and Clang refuses to be.
+#if defined(__x86_64__) && defined(__clang__)
 #define VECTORIZED __attribute__((target_clones("avx512f", "fma", "default")))
+#elif defined(__x86_64__)
+#define VECTORIZED __attribute__((target_clones("avx512f", "fma", "default"), flatten))
 #else
 #define VECTORIZED
 #endif
