@@ -1,0 +1,27 @@
+"""Makes the project's golden files with NumPy and mpmath, and prints the paths that changed."""
+
+import argparse
+from pathlib import Path
+
+import elementwise_cases
+import movement_cases
+import numpy as np
+import product_cases
+import reduction_cases
+from golden_file import write_folder
+
+FAMILIES = (*elementwise_cases.FAMILIES, *movement_cases.FAMILIES, *reduction_cases.FAMILIES, *product_cases.FAMILIES)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where they go; other golden files in its subfolders are removed")
+    folder = parser.parse_args().folder
+    with np.errstate(all="ignore"):  # overflows and NaNs are meant
+        goldens = (golden for family in FAMILIES for golden in family())
+        for path in write_folder(folder, goldens, "golden/scripts/generate.py (NumPy and mpmath)"):
+            print(path)
+
+
+if __name__ == "__main__":
+    main()
