@@ -11,18 +11,23 @@
 
 #define CACHE_LINE 64
 
-static inline void stream_bytes(char *to, const char *from, size_t bytes) {
-    size_t done = 0;
+// `to` is the start of a line.
+static inline void stream_line(char *to, const char *from) {
 #ifdef __SSE2__
-    done = -(uintptr_t)to % CACHE_LINE < bytes ? -(uintptr_t)to % CACHE_LINE : bytes;
+#pragma GCC unroll 4
+    for (int part = 0; part < 4; part++)
+        _mm_stream_si128((__m128i *)to + part, _mm_loadu_si128((const __m128i *)from + part));
+#else
+    memcpy(to, from, CACHE_LINE);
+#endif
+}
+
+static inline void stream_bytes(char *to, const char *from, size_t bytes) {
+    size_t done = -(uintptr_t)to % CACHE_LINE < bytes ? -(uintptr_t)to % CACHE_LINE : bytes;
     if (done)
         memcpy(to, from, done);
-    for (; done + CACHE_LINE <= bytes; done += CACHE_LINE) {
-#pragma GCC unroll 4
-        for (int part = 0; part < 4; part++)
-            _mm_stream_si128((__m128i *)(to + done) + part, _mm_loadu_si128((const __m128i *)(from + done) + part));
-    }
-#endif
+    for (; done + CACHE_LINE <= bytes; done += CACHE_LINE)
+        stream_line(to + done, from + done);
     if (done < bytes)
         memcpy(to + done, from + done, bytes - done);
 }

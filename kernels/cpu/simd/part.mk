@@ -7,7 +7,8 @@ SIMD_TYPED := arithmetic tile
 SIMD_FLAGS_avx2 := -mavx2 -mfma
 SIMD_FLAGS_avx512 := $(SIMD_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512
 # No bit-exact op has both a product and a sum to contract. errno and traps would keep loops from vectorising.
-SIMD_FLAGS := -ffp-contract=fast -fno-math-errno -fno-trapping-math
+# clang warns of the loops that call the C library, which stay scalar.
+SIMD_FLAGS := -ffp-contract=fast -fno-math-errno -fno-trapping-math -Wno-pass-failed
 SIMD_OBJECTS := $(call objects,$(filter-out $(patsubst %,$(SIMD)/%.c,elements $(SIMD_TYPED)),$(wildcard $(SIMD)/*.c)))
 
 # $(call simd_variant,SOURCES,SET,TYPE)

@@ -63,8 +63,9 @@ static void reduce_each_row(const void *shared, int64_t first, int64_t end, int 
 static void reduce_side_by_side(const void *shared, int64_t first, int64_t end, int share) {
     (void)share;
     const reduction_job *job = shared;
-    run_buffer totals, buffer;
-    for (walk rows = walk_over(&job->rows, first, end, RUN); rows.count; walk_on(&rows, rows.count)) {
+    enum { WIDTH = 8 * RUN }; // long enough for the processor to see a stream and fetch ahead
+    _Alignas(64) scalar totals[WIDTH], buffer[WIDTH];
+    for (walk rows = walk_over(&job->rows, first, end, WIDTH); rows.count; walk_on(&rows, rows.count)) {
         start_totals(job, rows.offset[1], rows.stride[1], rows.count, &totals);
         for (walk term = walk_over(&job->terms, 0, job->term_count, 1); term.count; walk_on(&term, 1)) {
             const void *terms = read_run(&job->x, rows.offset[1] + term.offset[1], rows.stride[1], rows.count, &buffer);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #define WORK_PER_SHARE 32768.0
-#define STRIP 32 // elements of a run, where an input lies across the runs
+#define STRIP 64 // elements of a run, where an input lies across the runs
 
 static void measure_run(walk *run) {
     int inner = run->nest->rank - 1;

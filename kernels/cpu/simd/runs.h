@@ -34,7 +34,7 @@ walk walk_over(const loop_nest *nest, int64_t first, int64_t end, int64_t limit)
 void walk_on(walk *run, int64_t count); // by at most the run's own count
 
 // The size of an operand's step in the innermost loop.
-int64_t inner_step(const loop_nest *nest, int operand);
+int64_t inner_step(const loop_nest *nest, int which);
 
 // A tensor's elements, and the loops that suit them.
 typedef struct operand {

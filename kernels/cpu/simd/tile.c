@@ -25,7 +25,8 @@ static void pack(void *panels, const void *row, int64_t columns, int64_t term, i
     }
 }
 
-// Sums `height` rows, of which those past the product's own are dropped.
+// Sums `height` rows, of which those past the product's own are dropped. The unrolled loops all run to ROWS, since
+// clang unrolls them before it knows `height`.
 SPECIALISED void multiply_tile(int height, const panel_product *product, int64_t column) {
     const wrapping *a = product->a, *start = product->start;
     const vector *b = (const vector *)((const wrapping *)product->b + column * product->depth);
@@ -37,11 +38,13 @@ SPECIALISED void multiply_tile(int height, const panel_product *product, int64_t
     }
     vector sums[ROWS][2];
 #pragma GCC unroll 12
-    for (int row = 0; row < height; row++)
+    for (int row = 0; row < ROWS; row++)
         sums[row][0] = sums[row][1] = (vector){0};
     for (int64_t term = 0; term < product->depth; term++, b += 2) {
 #pragma GCC unroll 12
-        for (int64_t row = 0; row < height; row++) {
+        for (int64_t row = 0; row < ROWS; row++) {
+            if (row >= height)
+                continue;
             sums[row][0] += a[row * PANEL_PITCH + term] * b[0];
             sums[row][1] += a[row * PANEL_PITCH + term] * b[1];
         }
@@ -49,7 +52,7 @@ SPECIALISED void multiply_tile(int height, const panel_product *product, int64_t
     // A copy that is indexed by variables, so that the sums themselves can stay in registers.
     vector tile[ROWS][2];
 #pragma GCC unroll 12
-    for (int row = 0; row < height; row++)
+    for (int row = 0; row < ROWS; row++)
         tile[row][0] = sums[row][0], tile[row][1] = sums[row][1];
     for (int64_t row = 0; row < rows && row < height; row++, c += pitch)
         if (columns >= COLUMNS)
@@ -89,7 +92,8 @@ static double burn(void) {
         total += chains[chain];
     volatile vector kept = total;
     (void)kept;
-    return 2.0 * STEPS * CHAINS * LANES;
+    const int64_t flops = 2 * LANES * CHAINS * STEPS;
+    return (double)flops;
 }
 
 const multiplier TYPED(multiplier) = {ROWS, COLUMNS, pack, multiply, burn};
