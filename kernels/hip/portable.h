@@ -111,6 +111,10 @@ template <class T> __device__ __forceinline__ T &block_shared() {
 template <class Wide> __device__ __forceinline__ Wide *aligned_as(const void *address) {
     return static_cast<Wide *>(const_cast<void *>(address));
 }
+
+template <class Real> __device__ __forceinline__ Real multiply_add(Real a, Real b, Real c) {
+    return fma(a, b, c);
+}
 #endif
 
 #if defined(__HIP__)
@@ -132,6 +136,23 @@ __device__ __forceinline__ uint16_t float_to_half(float value) {
     return __builtin_bit_cast(uint16_t, static_cast<_Float16>(value));
 }
 
+// The counter ticks at 25 MHz on some cards and at 100 MHz on others, where this clock therefore runs fast.
+__device__ __forceinline__ int64_t clock_nanoseconds() {
+    return wall_clock64() * 40;
+}
+
+inline void describe_card(int index, const hipDeviceProp_t &card, assay_device_facts *facts) {
+    snprintf(facts->architecture, sizeof facts->architecture, "%.*s", static_cast<int>(strcspn(card.gcnArchName, ":")),
+             card.gcnArchName);
+    hipUUID uuid;
+    if (hipDeviceGetUuid(&uuid, index) == hipSuccess)
+        snprintf(facts->uuid, sizeof facts->uuid, "GPU-%.16s", uuid.bytes);
+}
+
+template <size_t capacity> void describe_version(int version, char (&text)[capacity]) {
+    snprintf(text, capacity, "HIP %d.%d", version / 10000000, version / 100000 % 100);
+}
+
 #elif defined(__CUDACC__)
 __device__ __forceinline__ int wave_size() {
     return 32;
@@ -148,6 +169,25 @@ __device__ __forceinline__ float half_to_float(uint16_t bits) {
 
 __device__ __forceinline__ uint16_t float_to_half(float value) {
     return __half_as_ushort(__float2half_rn(value));
+}
+
+__device__ __forceinline__ int64_t clock_nanoseconds() {
+    int64_t now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    return now;
+}
+
+inline void describe_card(int, const hipDeviceProp_t &card, assay_device_facts *facts) {
+    snprintf(facts->architecture, sizeof facts->architecture, "sm_%d%d", card.major, card.minor);
+    char *end = stpcpy(facts->uuid, "GPU");
+    for (int i = 0; i < 16; i++) {
+        bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
+        end += snprintf(end, 4, starts_group ? "-%02x" : "%02x", card.uuid.bytes[i] & 0xff);
+    }
+}
+
+template <size_t capacity> void describe_version(int version, char (&text)[capacity]) {
+    snprintf(text, capacity, "CUDA %d.%d", version / 1000, version / 10 % 100);
 }
 #endif
 

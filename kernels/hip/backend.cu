@@ -1,0 +1,78 @@
+// The backend "hip": the table of the portable kernels.
+#include "ops.h"
+#include "portable.h"
+
+namespace {
+
+template <auto value> const auto variant = value;
+
+constexpr assay_kernel kernel(const char *op, run_step *run, const void *data = nullptr,
+                              prepare_step *prepare = nullptr, unsigned dtypes = 0,
+                              const assay_contract *contract = nullptr) {
+    return {sizeof(assay_kernel), op, dtypes, run, data, nullptr, prepare, nullptr, contract};
+}
+
+assay_contract any_order() {
+    assay_contract contract = {sizeof contract};
+    contract.nondeterministic = true;
+    return contract;
+}
+
+} // namespace
+
+const assay_plugin *assay_plugin_entry(void) {
+    static const assay_contract atomic_sums = any_order();
+    static const assay_kernel kernels[] = {
+        kernel("add", run_binary_arithmetic, &variant<arithmetic::add>),
+        kernel("sub", run_binary_arithmetic, &variant<arithmetic::sub>),
+        kernel("mul", run_binary_arithmetic, &variant<arithmetic::mul>),
+        kernel("minimum", run_binary_arithmetic, &variant<arithmetic::minimum>),
+        kernel("maximum", run_binary_arithmetic, &variant<arithmetic::maximum>),
+        kernel("weighted_add", run_binary_arithmetic, &variant<arithmetic::weighted_add>),
+        kernel("neg", run_unary_arithmetic, &variant<arithmetic::neg>),
+        kernel("abs", run_unary_arithmetic, &variant<arithmetic::abs>),
+        kernel("square", run_unary_arithmetic, &variant<arithmetic::square>),
+        kernel("relu", run_unary_arithmetic, &variant<arithmetic::relu>),
+        kernel("div", run_binary_function, &variant<function::div>),
+        kernel("pow", run_binary_function, &variant<function::pow>),
+        kernel("sqrt", run_unary_function, &variant<function::sqrt>),
+        kernel("reciprocal", run_unary_function, &variant<function::reciprocal>),
+        kernel("exp", run_unary_function, &variant<function::exp>),
+        kernel("log", run_unary_function, &variant<function::log>),
+        kernel("sin", run_unary_function, &variant<function::sin>),
+        kernel("cos", run_unary_function, &variant<function::cos>),
+        kernel("tanh", run_unary_function, &variant<function::tanh>),
+        kernel("erf", run_unary_function, &variant<function::erf>),
+        kernel("sigmoid", run_unary_function, &variant<function::sigmoid>),
+        kernel("gelu", run_unary_function, &variant<function::gelu>),
+        kernel("cast", run_cast),
+        kernel("where", run_where),
+        kernel("gather", run_gather),
+        kernel("scatter", run_scatter, nullptr, prepare_scatter),
+        kernel("scatter_add", run_scatter_add, nullptr, prepare_scatter_add, ASSAY_INTEGERS),
+        kernel("scatter_add", run_scatter_add, nullptr, prepare_scatter_add, ASSAY_FLOATS, &atomic_sums),
+        kernel("roll", run_roll),
+        kernel("transpose", run_transpose),
+        kernel("reshape", run_reshape),
+        kernel("pad", run_pad),
+        kernel("concat", run_concat),
+        kernel("sum", run_reduction, &variant<reduction::sum>, prepare_reduction),
+        kernel("mean", run_reduction, &variant<reduction::mean>, prepare_reduction),
+        kernel("max", run_reduction, &variant<reduction::max>, prepare_reduction),
+        kernel("min", run_reduction, &variant<reduction::min>, prepare_reduction),
+        kernel("argmax", run_reduction, &variant<reduction::argmax>, prepare_reduction),
+        kernel("softmax", run_softmax),
+        kernel("layernorm", run_layernorm),
+        kernel("matmul", run_matmul, nullptr, prepare_matmul),
+        kernel("conv2d", run_conv2d, nullptr, prepare_conv2d),
+    };
+    static const assay_backend backend = [] {
+        assay_backend made = {sizeof made, "hip", GPU_KIND, kernels, ASSAY_COUNT(kernels)};
+#ifndef GPU_EMULATED
+        made.burn = burn;
+#endif
+        return made;
+    }();
+    static const assay_plugin plugin = {sizeof plugin, ASSAY_ABI_VERSION, &backend, 1};
+    return &plugin;
+}

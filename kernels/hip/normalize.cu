@@ -1,0 +1,205 @@
+// softmax and layernorm, in three passes over a row by one team. A thread holds four packs, so a row of up to 16 KiB
+// stays in registers and is read once. A longer one is read again, chunk by chunk, in each pass.
+#include "ops.h"
+#include "pack.h"
+#include "team.h"
+
+namespace {
+
+constexpr int PACKS = 4;
+enum { OUT, X };
+
+struct row_plan {
+    device_nest<2> rows;
+    int64_t length, step[2];
+    teams team;
+    int64_t chunks, blocks;
+};
+
+// One thread's part of a row.
+template <class Format> struct row_part {
+    using bits = typename Format::bits;
+    using wide = typename Format::wide;
+    static constexpr int width = full_width<bits>;
+
+    const bits *x;
+    bits *out;
+    int64_t length; // 0 past the last row
+    wide values[PACKS][width];
+
+    DEVICE row_part(const row_plan &plan, int64_t block, bits *all_out, const bits *all_x) {
+        int64_t row = plan.team.number(block);
+        offsets<2> start = plan.rows.locate(row < plan.rows.count ? row : 0);
+        x = all_x + start.of[X];
+        out = all_out + start.of[OUT];
+        length = row < plan.rows.count ? plan.length : 0;
+    }
+
+    static DEVICE int64_t first(const row_plan &plan, int64_t chunk, int slot) {
+        return ((chunk * PACKS + slot) * plan.team.size() + plan.team.member()) * width;
+    }
+
+    DEVICE int count(int64_t from) const { return at_most(width, length - from); }
+
+    DEVICE pack<bits> read(const bits *vector, int64_t step, int64_t from, wide filler) const {
+        return pack<bits>::load(vector + from * step, step, count(from), Format::narrow(filler));
+    }
+
+    DEVICE void load(const row_plan &plan, int64_t chunk, wide filler) {
+        pack<bits> loaded[PACKS];
+#pragma unroll
+        for (int slot = 0; slot < PACKS; slot++)
+            loaded[slot] = read(x, plan.step[X], first(plan, chunk, slot), filler);
+        each([&](int slot, int i) { values[slot][i] = Format::widen(loaded[slot].get(i)); });
+    }
+
+    template <class Element> DEVICE void store(const row_plan &plan, int64_t from, Element element) const {
+        pack_of<Format>(element).store(out + from * plan.step[OUT], plan.step[OUT], count(from));
+    }
+
+    template <class Action> static DEVICE void each(Action action) {
+#pragma unroll
+        for (int slot = 0; slot < PACKS; slot++)
+#pragma unroll
+            for (int i = 0; i < width; i++)
+                action(slot, i);
+    }
+
+    // A sum for each chunk keeps the error of a long row small.
+    template <class Term> static DEVICE wide sum(Term term) {
+        wide total = 0;
+        each([&](int slot, int i) { total += term(slot, i); });
+        return total;
+    }
+};
+
+template <class Real> DEVICE Real team_sum(teams team, Real own) {
+    return team.reduce(own, [](Real a, Real b) { return a + b; });
+}
+
+// The maximum ignores NaN. A NaN, +inf, or a row of -inf makes an exponential NaN, and through the sum the whole row.
+template <class Format, class Bits = typename Format::bits>
+__global__ void __launch_bounds__(BLOCK) softmax_kernel(row_plan plan, Bits *out, const Bits *x) {
+    using wide = typename Format::wide;
+    for (int64_t block = blockIdx.x; block < plan.blocks; block += gridDim.x) {
+        row_part<Format> row(plan, block, out, x);
+        wide top = lowest<wide>(), total = 0;
+        for (int64_t chunk = 0; chunk < plan.chunks; chunk++) {
+            row.load(plan, chunk, lowest<wide>());
+            row.each([&](int slot, int i) { top = fmax(top, row.values[slot][i]); });
+        }
+        top = plan.team.reduce(top, [](wide a, wide b) { return fmax(a, b); });
+
+        auto exponential = [&](int slot, int i) { return row.values[slot][i] = exp(row.values[slot][i] - top); };
+        for (int64_t chunk = 0; chunk < plan.chunks; chunk++) {
+            if (plan.chunks > 1)
+                row.load(plan, chunk, lowest<wide>());
+            total += row.sum(exponential);
+        }
+        wide scale = 1 / team_sum(plan.team, total);
+
+        for (int64_t chunk = 0; chunk < plan.chunks; chunk++) {
+            if (plan.chunks > 1) {
+                row.load(plan, chunk, lowest<wide>());
+                row.each(exponential);
+            }
+#pragma unroll
+            for (int slot = 0; slot < PACKS; slot++)
+                row.store(plan, row.first(plan, chunk, slot), [&](int i) { return row.values[slot][i] * scale; });
+        }
+    }
+}
+
+template <class Bits> struct optional_vector {
+    const Bits *data;
+    int64_t step;
+};
+
+template <class Bits> optional_vector<Bits> vector_of(const DLTensor *tensor) {
+    return {data_of<Bits>(tensor), tensor ? tensor->strides[0] : 0};
+}
+
+template <class Format, class Bits = typename Format::bits>
+__global__ void __launch_bounds__(BLOCK)
+    layernorm_kernel(row_plan plan, Bits *out, const Bits *x, optional_vector<Bits> weight, optional_vector<Bits> bias,
+                     typename Format::wide epsilon) {
+    using wide = typename Format::wide;
+    for (int64_t block = blockIdx.x; block < plan.blocks; block += gridDim.x) {
+        row_part<Format> row(plan, block, out, x);
+        wide total = 0, squares = 0;
+        for (int64_t chunk = 0; chunk < plan.chunks; chunk++) {
+            row.load(plan, chunk, 0);
+            total += row.sum([&](int slot, int i) { return row.values[slot][i]; });
+        }
+        wide mean = team_sum(plan.team, total) / plan.length;
+
+        for (int64_t chunk = 0; chunk < plan.chunks; chunk++) {
+            if (plan.chunks > 1)
+                row.load(plan, chunk, 0);
+            squares += row.sum([&](int slot, int i) {
+                wide deviation = i < row.count(row.first(plan, chunk, slot)) ? row.values[slot][i] - mean : 0;
+                return deviation * deviation;
+            });
+        }
+        wide scale = 1 / sqrt(team_sum(plan.team, squares) / plan.length + epsilon);
+
+        for (int64_t chunk = 0; chunk < plan.chunks; chunk++) {
+            if (plan.chunks > 1)
+                row.load(plan, chunk, 0);
+#pragma unroll
+            for (int slot = 0; slot < PACKS; slot++) {
+                int64_t from = row.first(plan, chunk, slot);
+                pack<Bits> weights = weight.data ? row.read(weight.data, weight.step, from, 0)
+                                                 : pack_of<Format>([](int) { return wide{1}; });
+                pack<Bits> biases = bias.data ? row.read(bias.data, bias.step, from, 0) : pack<Bits>{};
+                row.store(plan, from, [&](int i) {
+                    return multiply_add((row.values[slot][i] - mean) * scale, Format::widen(weights.get(i)),
+                                        Format::widen(biases.get(i)));
+                });
+            }
+        }
+    }
+}
+
+row_plan plan_of(const assay_call *call, int axis) {
+    row_geometry geometry = row_geometry_of(call->outputs[0], call->inputs[0], 1U << axis);
+    loop_nest rows = nest_in_memory_order(&geometry.rows, X);
+    row_plan plan = {device_nest_of<2>(rows),
+                     nest_count(&geometry.terms),
+                     {innermost_stride(geometry.terms, OUT), innermost_stride(geometry.terms, X)}};
+    int64_t members = divide_up(plan.length, PACKS * VECTOR_BYTES / assay_element_bytes(call->inputs[0]));
+    // Where rows lie closer together than their terms, neighbouring threads should have different rows.
+    bool interleaved = rows.rank > 0 && std::abs(innermost_stride(rows, X)) < std::abs(plan.step[X]);
+    plan.team = teams_of(interleaved ? std::min(members, resident_threads(call) / 4 / plan.rows.count) : members);
+    plan.chunks = divide_up(members, plan.team.size());
+    plan.blocks = divide_up(plan.rows.count, plan.team.in_block());
+    return plan;
+}
+
+} // namespace
+
+assay_status run_softmax(const assay_call *call, assay_error *error) {
+    if (assay_element_count(call->outputs[0]) == 0)
+        return ASSAY_OK;
+    row_plan plan = plan_of(call, assay_axis_of(call));
+    with_float(call->dtype, [&](auto format) {
+        using bits = typename decltype(format)::bits;
+        launch(call->stream, softmax_kernel<decltype(format)>, grid_of(plan.blocks), BLOCK, plan,
+               data_of<bits>(call->outputs[0]), data_of<bits>(call->inputs[0]));
+    });
+    return launch_status(call, error);
+}
+
+assay_status run_layernorm(const assay_call *call, assay_error *error) {
+    if (assay_element_count(call->outputs[0]) == 0)
+        return ASSAY_OK;
+    row_plan plan = plan_of(call, call->inputs[0]->ndim - 1);
+    with_float(call->dtype, [&](auto format) {
+        using Format = decltype(format);
+        using bits = typename Format::bits;
+        launch(call->stream, layernorm_kernel<Format>, grid_of(plan.blocks), BLOCK, plan,
+               data_of<bits>(call->outputs[0]), data_of<bits>(call->inputs[0]), vector_of<bits>(call->inputs[1]),
+               vector_of<bits>(call->inputs[2]), static_cast<typename Format::wide>(assay_real_of(call, "eps")));
+    });
+    return launch_status(call, error);
+}

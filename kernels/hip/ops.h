@@ -1,0 +1,26 @@
+// What the files of the op families offer to the backend's table.
+#ifndef KERNELS_HIP_OPS_H
+#define KERNELS_HIP_OPS_H
+
+#include <assay/plugin.h>
+
+// Ops that share a kernel. A record's `data` points at one of these.
+enum class arithmetic { add, sub, mul, minimum, maximum, weighted_add, neg, abs, square, relu };
+enum class function { div, pow, sqrt, reciprocal, exp, log, sin, cos, tanh, erf, sigmoid, gelu };
+enum class reduction { sum, mean, max, min, argmax };
+
+template <class Variant> Variant variant_of(const assay_call *call) {
+    return *static_cast<const Variant *>(call->data);
+}
+
+using run_step = assay_status(const assay_call *call, assay_error *error);
+using prepare_step = assay_status(const assay_call *call, assay_plan *plan, assay_error *error);
+
+run_step run_binary_arithmetic, run_unary_arithmetic, run_binary_function, run_unary_function, run_cast, run_where;
+run_step run_transpose, run_reshape, run_concat, run_pad, run_roll, run_gather, run_scatter, run_scatter_add;
+run_step run_reduction, run_softmax, run_layernorm, run_matmul, run_conv2d;
+prepare_step prepare_scatter, prepare_scatter_add, prepare_reduction, prepare_matmul, prepare_conv2d;
+
+assay_status burn(const assay_call *call, double *flops, assay_error *error);
+
+#endif

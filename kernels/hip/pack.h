@@ -1,0 +1,73 @@
+// A pack is a few neighbouring elements in one thread's registers. It moves in one access where its address and stride
+// allow that, and element by element elsewhere, so one kernel serves every layout and reads nothing beside its
+// elements.
+#ifndef KERNELS_HIP_PACK_H
+#define KERNELS_HIP_PACK_H
+
+#include "number.h"
+
+constexpr int VECTOR_BYTES = 16;
+template <class Bits> constexpr int full_width = VECTOR_BYTES / sizeof(Bits);
+
+// Narrow elements stay in whole words until they are used: unpacking them at once would wait for the load.
+template <class Bits, int width = full_width<Bits>>
+struct alignas(width < full_width<Bits> ? width * sizeof(Bits) : VECTOR_BYTES) pack {
+    using word = std::conditional_t<sizeof(Bits) == 8, uint64_t,
+                                    std::conditional_t<width * sizeof(Bits) >= 4, uint32_t, uint16_t>>;
+    static constexpr int per_word = sizeof(word) / sizeof(Bits);
+    word words[width / per_word];
+
+    DEVICE Bits get(int i) const { return static_cast<Bits>(words[i / per_word] >> i % per_word * 8 * sizeof(Bits)); }
+
+    // Elements must be put in rising order.
+    DEVICE void put(int i, Bits element) {
+        word earlier = i % per_word ? words[i / per_word] : 0;
+        words[i / per_word] = earlier | word{element} << i % per_word * 8 * sizeof(Bits);
+    }
+
+    static DEVICE bool is_vector(const Bits *first, int64_t step, int count) {
+        return count == width && step == 1 && reinterpret_cast<uintptr_t>(first) % alignof(pack) == 0;
+    }
+
+    // The elements from `count` on are `filler`.
+    static DEVICE pack load(const Bits *first, int64_t step, int count, Bits filler = 0) {
+        if (is_vector(first, step, count))
+            return *aligned_as<pack>(first);
+        return gather(first, step, count, filler);
+    }
+
+    static DEVICE pack gather(const Bits *first, int64_t step, int count, Bits filler = 0) {
+        pack loaded;
+#pragma unroll
+        for (int i = 0; i < width; i++)
+            loaded.put(i, i < count ? first[i * step] : filler);
+        return loaded;
+    }
+
+    DEVICE void store(Bits *first, int64_t step, int count) const {
+        if (is_vector(first, step, count)) {
+            *aligned_as<pack>(first) = *this;
+            return;
+        }
+#pragma unroll
+        for (int i = 0; i < width; i++)
+            if (i < count)
+                first[i * step] = get(i);
+    }
+};
+
+// The pack whose element i is `element(i)`, rounded.
+template <class Format, int width = full_width<typename Format::bits>, class Element>
+DEVICE pack<typename Format::bits, width> pack_of(Element element) {
+    pack<typename Format::bits, width> made;
+#pragma unroll
+    for (int i = 0; i < width; i++)
+        made.put(i, Format::narrow(element(i)));
+    return made;
+}
+
+template <class Element> Element *data_of(const DLTensor *tensor) {
+    return tensor ? static_cast<Element *>(tensor->data) : nullptr;
+}
+
+#endif

@@ -1,0 +1,156 @@
+// How the elementwise and data-moving kernels cover a loop nest. The innermost loop is a line, cut into packs. A thread
+// takes two packs and starts both loads before it uses either, which keeps enough bytes in flight to saturate memory.
+//
+// A block takes 512 consecutive packs, unless an input lies across the lines. Then it takes a tile of 32 lines by 16
+// packs, and each 32 threads take 8 lines by 4 packs, so that reads and writes both use whole memory sectors.
+#ifndef KERNELS_HIP_SWEEP_H
+#define KERNELS_HIP_SWEEP_H
+
+#include "nest.h"
+#include "pack.h"
+
+constexpr int SLOTS = 2;
+constexpr int TILE_LINES = 32, TILE_PACKS = SLOTS * BLOCK / TILE_LINES;
+
+// Where one pack lies in each operand.
+template <int operands> struct span {
+    int64_t offset[operands];
+    int64_t position; // of its first element among the nest's visits
+    int count;
+};
+
+template <int operands, int width> struct packed_nest {
+    device_nest<operands> lines;
+    int64_t length, step[operands];
+    divisor packs_in_line;
+    int64_t packs;
+    int phase, phase_mask; // where lines start off a vector boundary of operand 0, a short first pack gets there
+
+    DEVICE span<operands> at(int64_t line, int64_t pack_in_line) const {
+        span<operands> found = {};
+        if (line >= lines.count)
+            return found;
+        offsets<operands> start = lines.locate(line);
+        int64_t first = pack_in_line * width - ((phase + start.of[0]) & phase_mask);
+        int skipped = first < 0 ? static_cast<int>(-first) : 0;
+        first += skipped;
+        found.count = at_most(width - skipped, length - first);
+        found.position = line * length + first;
+#pragma unroll
+        for (int operand = 0; operand < operands; operand++)
+            found.offset[operand] = start.of[operand] + first * step[operand];
+        return found;
+    }
+
+    DEVICE span<operands> find(int64_t number) const {
+        division place = packs_in_line.divide(number);
+        return at(place.quotient, place.remainder);
+    }
+};
+
+// With `single_elements`, every loop goes to the lines, and a pack holds one element.
+template <int operands, int width>
+packed_nest<operands, width> packed_nest_of(loop_nest nest, bool single_elements = false) {
+    packed_nest<operands, width> made = {};
+    made.length = 1;
+    if (!single_elements && nest.rank > 0) {
+        made.length = nest.extent[--nest.rank];
+        for (int operand = 0; operand < operands; operand++)
+            made.step[operand] = nest.stride[operand][nest.rank];
+    }
+    made.lines = device_nest_of<operands>(nest);
+    made.packs_in_line = divisor_of(divide_up(made.length, width));
+    made.packs = made.lines.count * divide_up(made.length, width);
+    return made;
+}
+
+template <int operands, int width> struct sweep {
+    packed_nest<operands, width> nest;
+    bool tiled;
+    divisor tiles_across;
+    int64_t blocks;
+
+    // Calls `load(span)` for both of a thread's packs, then `finish(span, loaded)` for each that has elements.
+    template <class Load, class Finish> DEVICE void run(Load load, Finish finish) const {
+        for (int64_t block = blockIdx.x; block < blocks; block += gridDim.x) {
+            span<operands> spans[SLOTS];
+            decltype(load(spans[0])) loaded[SLOTS];
+#pragma unroll
+            for (int slot = 0; slot < SLOTS; slot++)
+                spans[slot] = find(block, slot * BLOCK + threadIdx.x);
+#pragma unroll
+            for (int slot = 0; slot < SLOTS; slot++)
+                loaded[slot] = load(spans[slot]);
+#pragma unroll
+            for (int slot = 0; slot < SLOTS; slot++)
+                if (spans[slot].count > 0)
+                    finish(spans[slot], loaded[slot]);
+        }
+    }
+
+    DEVICE span<operands> find(int64_t block, unsigned place) const {
+        division at;
+        if (tiled) {
+            at = tiles_across.divide(block);
+            at.quotient = at.quotient * TILE_LINES + place / 4 % TILE_LINES;
+            at.remainder = at.remainder * TILE_PACKS + place / (4 * TILE_LINES) * 4 + place % 4;
+        } else {
+            at = nest.packs_in_line.divide(block * (SLOTS * BLOCK) + place);
+        }
+        return nest.at(at.quotient, at.remainder);
+    }
+
+    template <class Bits>
+    DEVICE pack<Bits, width> load(const Bits *data, int operand, const span<operands> &where) const {
+        return pack<Bits, width>::load(data + where.offset[operand], nest.step[operand], where.count);
+    }
+
+    template <class Bits> DEVICE void store(Bits *out, const span<operands> &where, pack<Bits, width> values) const {
+        values.store(out + where.offset[0], nest.step[0], where.count);
+    }
+};
+
+// If an input is contiguous along an outer loop instead of the innermost, makes that loop the second innermost.
+inline bool bring_crossing_loop_inwards(loop_nest *nest) {
+    for (int operand = 1; operand < NEST_OPERANDS; operand++)
+        for (int loop = 0; loop < nest->rank - 1; loop++)
+            if (std::abs(nest->stride[operand][loop]) == 1 && std::abs(innermost_stride(*nest, operand)) > 1) {
+                std::swap(nest->extent[loop], nest->extent[nest->rank - 2]);
+                for (auto &strides : nest->stride)
+                    std::swap(strides[loop], strides[nest->rank - 2]);
+                return true;
+            }
+    return false;
+}
+
+template <int operands, int width>
+sweep<operands, width> sweep_of(loop_nest loops, const void *out, int64_t out_bytes, bool single_elements = false) {
+    bool crossed = !single_elements && bring_crossing_loop_inwards(&loops);
+    sweep<operands, width> made = {packed_nest_of<operands, width>(loops, single_elements)};
+    packed_nest<operands, width> &nest = made.nest;
+
+    nest.phase = static_cast<int>(reinterpret_cast<uintptr_t>(out) / out_bytes % width);
+    bool off_boundary = nest.phase != 0;
+    for (int loop = 0; loop < loops.rank - 1; loop++)
+        off_boundary = off_boundary || loops.stride[0][loop] % width != 0;
+    if (off_boundary && nest.step[0] == 1 && nest.length >= 8 * width) {
+        nest.phase_mask = width - 1;
+        nest.packs_in_line = divisor_of(divide_up(nest.length + width - 1, width));
+        nest.packs = nest.lines.count * nest.packs_in_line.value;
+    }
+
+    made.tiled = crossed && nest.lines.count >= TILE_LINES / 2 && nest.packs_in_line.value >= TILE_PACKS / 2;
+    made.tiles_across = divisor_of(divide_up(nest.packs_in_line.value, TILE_PACKS));
+    made.blocks = made.tiled ? made.tiles_across.value * divide_up(nest.lines.count, TILE_LINES)
+                             : divide_up(nest.packs, SLOTS * BLOCK);
+    return made;
+}
+
+// The sweep of an op whose inputs broadcast to its output.
+template <int operands, int width> sweep<operands, width> elementwise_sweep(const assay_call *call) {
+    const DLTensor *out = call->outputs[0];
+    return sweep_of<operands, width>(elementwise_nest(out, call->inputs, operands - 1), out->data,
+                                     assay_element_bytes(out));
+}
+
+#endif
