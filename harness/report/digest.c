@@ -1,0 +1,228 @@
+// Folds each result into the digest.
+#include "report/digest.h"
+
+#include "report/wording.h"
+
+// What is kept. Whatever is past a limit is still counted, and results.json has all of it.
+enum {
+    GROUPS_PER_BACKEND = 30,
+    EXAMPLES_PER_GROUP = 2,
+    TOPICS_PER_BACKEND = 500,
+    SUBJECTS_PER_TOPIC = 500,
+    FAILURES_PER_LINE = 10,
+    SKIP_REASONS_PER_LINE = 10,
+    MEASUREMENTS_PER_LINE = 100,
+    TIMINGS = 10000
+};
+
+// The first word of a case line is its op, and the second its dtype.
+static void first_words(const char *name, int count, char *words, size_t capacity) {
+    size_t length = strcspn(name, " ");
+    while (--count > 0 && name[length])
+        length += 1 + strcspn(name + length + 1, " ");
+    snprintf(words, capacity, "%.*s", (int)length, name);
+}
+
+void topic_add_subject(store *store, topic *topic, const char *subject) {
+    note *note = list_find(store, &topic->subjects, KEY(subject), sizeof *note, SUBJECTS_PER_TOPIC);
+    if (note && !note->text)
+        note->text = store_text(store, "%s", subject);
+}
+
+static topic *count_skip(store *store, list *skips, const result *result, int64_t limit) {
+    // The reason of a case that is too large states its size, so no two are alike.
+    uint64_t key = KEY(outcome_code(result->outcome), result->outcome == OUTCOME_TOO_LARGE ? NULL : result->reason);
+    topic *topic = list_find(store, skips, key, sizeof *topic, limit);
+    if (topic && topic->cases++ == 0)
+        topic->text = word_skip(store, result);
+    return topic;
+}
+
+static void add_skip(store *store, tested_backend *backend, const result *result) {
+    char op[64];
+    first_words(result->name, 1, op, sizeof op);
+    topic *topic = count_skip(store, &backend->skips, result, TOPICS_PER_BACKEND);
+    backend->other_skips.cases += !topic;
+    topic_add_subject(store, topic ? topic : &backend->other_skips, op);
+}
+
+static void add_contract(store *store, tested_backend *backend, const result *result) {
+    char terms[512], kernel[128];
+    word_contract(&result->contract, terms, sizeof terms);
+    topic *topic = *terms ? list_find(store, &backend->contracts, KEY(terms), sizeof *topic, TOPICS_PER_BACKEND) : NULL;
+    if (!topic)
+        return;
+    if (topic->cases++ == 0)
+        topic->text = store_text(store, "%s", terms);
+    first_words(result->name, 2, kernel, sizeof kernel);
+    topic_add_subject(store, topic, kernel);
+}
+
+static void add_failure(store *store, tested_backend *backend, const result *result) {
+    char op[64];
+    first_words(result->name, 1, op, sizeof op);
+    const char *code = outcome_code(result->outcome), *name = or_else(result->failure.group, NULL);
+    uint64_t key = name ? KEY(code, name) : KEY(code, op, result->failure.check);
+    failure_group *group = list_find(store, &backend->groups, key, sizeof *group, GROUPS_PER_BACKEND);
+    if (group && group->cases++ == 0) {
+        group->account = word_failure(store, result);
+        group->command = word_command(store, &result->failure, false);
+    } else if (group && group->others.count < EXAMPLES_PER_GROUP) {
+        list_add_note(store, &group->others, store_text(store, "%s", result->name));
+    }
+}
+
+static void add_timing(digest *digest, const tested_backend *backend, const result *result) {
+    store *store = digest->store;
+    if (digest->timings == TIMINGS) {
+        digest->timings_left_out++;
+        return;
+    }
+    digest->timings++;
+    timed_family *family = list_find(store, &digest->families, KEY(result->family), sizeof *family, INT64_MAX);
+    timed_case *timed = family ? list_find(store, &family->cases, KEY(result->name), sizeof *timed, INT64_MAX) : NULL;
+    timing *timing = timed ? list_add(store, &timed->timings, sizeof *timing) : NULL;
+    if (!timing)
+        return;
+    if (!family->name)
+        family->name = store_text(store, "%s", or_else(result->family, "other"));
+    if (!timed->name)
+        timed->name = word_timed_case(store, result->name);
+    *timing = (struct timing){timing->entry, backend, result->measurement, result->outcome == OUTCOME_SLOW};
+}
+
+static const char *base_of(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static test_file *find_file(digest *digest, tested_backend *backend, const char *path) {
+    store *store = digest->store;
+    uint64_t key = KEY(path);
+    test_file *file = list_find(store, &backend->files, key, sizeof *file, INT64_MAX);
+    if (!file || file->path)
+        return file;
+    file->path = store_text(store, "%s", path);
+    file->base = or_else(base_of(file->path), file->path);
+    file->path_key = key;
+    short_name *name = list_find(store, &digest->short_names, KEY(file->base), sizeof *name, INT64_MAX);
+    if (name) {
+        name->ambiguous |= name->path_key && name->path_key != key;
+        name->path_key = key;
+    }
+    file->short_name = name;
+    return file;
+}
+
+static test_line *find_line(digest *digest, tested_backend *backend, const result *result) {
+    const char *path = or_else(result->suite, "-e"), *source = or_else(result->source, NULL);
+    char folder[4096];
+    if (!source && result->line == 0) {
+        source = base_of(path);
+        snprintf(folder, sizeof folder, "%.*s", (int)larger(source - path - 1, 0), path);
+        path = or_else(folder, ".");
+    }
+    test_file *file = find_file(digest, backend, path);
+    uint64_t source_key = KEY(source), key = hash_bytes(source_key, &result->line, sizeof result->line);
+    test_line *line = file ? list_find(digest->store, &file->lines, key, sizeof *line, INT64_MAX) : NULL;
+    if (line && !line->source) {
+        line->source = store_text(digest->store, "%s", or_else(source, result->name));
+        line->source_key = source_key;
+        line->line = result->line;
+        line->bound_used = NAN;
+    }
+    return line;
+}
+
+// The speed of a wrong kernel is of no interest.
+static bool has_speed(const result *result) {
+    return result->timed && result->measurement.time_us > 0 &&
+           (result->outcome == OUTCOME_PASS || result->outcome == OUTCOME_SLOW);
+}
+
+static void add_to_line(store *store, test_line *line, const result *result) {
+    verdict verdict = outcome_verdict(result->outcome);
+    line->tally.outcomes[result->outcome]++;
+    line->seconds += result->seconds;
+    if (verdict == VERDICT_PASS)
+        line->bound_used = fmax(line->bound_used, result->bound_used);
+    if (verdict == VERDICT_SKIP)
+        count_skip(store, &line->skips, result, SKIP_REASONS_PER_LINE);
+    if (has_speed(result) && line->timed++ < MEASUREMENTS_PER_LINE)
+        list_add_note(store, &line->measurements, word_measurement(store, result));
+    list *kept = verdict == VERDICT_FAIL ? &line->failures : verdict == VERDICT_ERROR ? &line->errors : NULL;
+    if (!kept || kept->count == FAILURES_PER_LINE)
+        return;
+    if (kept->count == 0 && line->errors.count == 0)
+        line->first_reason = store_text(store, "%s", or_else(result->reason, outcome_code(result->outcome)));
+    const char *account = word_failure(store, result), *commands = word_command(store, &result->failure, true);
+    list_add_note(store, kept, store_text(store, "%s%s", account, commands));
+}
+
+static tested_backend *find_backend(digest *digest, const result *result) {
+    uint64_t key = KEY(result->device, result->backend);
+    tested_backend *backend = list_find(digest->store, &digest->backends, key, sizeof *backend, INT64_MAX);
+    if (backend && !backend->name) {
+        backend->device = store_text(digest->store, "%s", result->device);
+        backend->name = store_text(digest->store, "%s", result->backend);
+        backend->label = store_text(digest->store, "%s/%s", result->device, result->backend);
+        backend->key = key;
+        backend->bound_used = NAN;
+    }
+    return backend;
+}
+
+void digest_add(const result *result, void *context) {
+    digest *digest = context;
+    verdict verdict = outcome_verdict(result->outcome);
+    digest->tally.outcomes[result->outcome]++;
+    tested_backend *backend = find_backend(digest, result);
+    test_line *line = backend ? find_line(digest, backend, result) : NULL;
+    if (!line)
+        return;
+    add_to_line(digest->store, line, result);
+    backend->tally.outcomes[result->outcome]++;
+    if (verdict == VERDICT_SKIP) {
+        add_skip(digest->store, backend, result);
+    } else if (verdict != VERDICT_PASS) {
+        add_failure(digest->store, backend, result);
+    } else if (result->bound_used > backend->bound_used || isnan(backend->bound_used)) {
+        backend->bound_used = result->bound_used;
+        snprintf(backend->tightest_case, sizeof backend->tightest_case, "%s", result->name);
+    }
+    if (result->contract.size)
+        add_contract(digest->store, backend, result);
+    if (has_speed(result))
+        add_timing(digest, backend, result);
+}
+
+const json_t *digest_environment(const digest *digest, const char *key) {
+    return json_object_get(json_object_get(digest->header, "environment"), key);
+}
+
+const json_t *digest_device(const digest *digest, const char *device) {
+    const json_t *devices = digest_environment(digest, "devices");
+    for (size_t i = 0; i < json_array_size(devices); i++)
+        if (strcmp(text_at(json_array_get(devices, i), "device"), device) == 0)
+            return json_array_get(devices, i);
+    return NULL;
+}
+
+static bool is_complete(const digest *digest) {
+    return json_is_true(json_object_get(digest->header, "complete")) && !*text_at(digest->header, "problem");
+}
+
+int digest_exit_status(const digest *digest) {
+    return tally_exit_status(&digest->tally, is_complete(digest));
+}
+
+const char *digest_problem(const digest *digest) {
+    const tally *tally = &digest->tally;
+    if (!is_complete(digest) || tally->outcomes[OUTCOME_NOT_RUN] > 0)
+        return store_text(digest->store, "The run is incomplete: %s",
+                          or_else(text_at(digest->header, "problem"), "it ended before all cases had run"));
+    if (tally_verdicts(tally, VERDICT_PASS) + tally_failed(tally) > 0)
+        return NULL;
+    return tally_verdicts(tally, VERDICT_SKIP) > 0 ? "Nothing ran: every case was skipped."
+                                                   : "Nothing ran: no case was selected.";
+}

@@ -1,0 +1,177 @@
+// Composes the summary: the verdict, what ran where, what did not run, the speed, and the failures.
+#include "report/document.h"
+#include "report/wording.h"
+
+enum { SKIP_REASONS_SHOWN = 12, OPS_SHOWN = 12, KERNELS_SHOWN = 40 };
+
+static void add_verdict(document *document, const digest *digest) {
+    static const char *const verdicts[] = {
+        [EXIT_PASSED] = "PASSED", [EXIT_WRONG] = "FAILED", [EXIT_NOT_RUN] = "INCONCLUSIVE", [EXIT_SLOW] = "TOO SLOW"};
+    static const char *const findings[OUTCOME_COUNT] = {
+        [OUTCOME_WRONG] = "gave a wrong result",
+        [OUTCOME_SLOW] = "ran too slowly",
+        [OUTCOME_REQUIRED] = "did not run, though required",
+        [OUTCOME_FIXED] = "passed, though listed as failing",
+        [OUTCOME_CRASH] = "crashed",
+        [OUTCOME_HANG] = "hung",
+    };
+    int status = digest_exit_status(digest);
+    document->passed = status == EXIT_PASSED;
+    document_add(document, TITLE, "assay: %s", verdicts[status]);
+    const char *problem = digest_problem(digest);
+    if (problem)
+        document_add(document, PARAGRAPH, "%s", problem);
+    char reasons[1024] = "";
+    const int64_t *counts = digest->tally.outcomes;
+    for (outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+        if (findings[outcome] && counts[outcome] > 0)
+            APPEND(reasons, "%s %s. ", word_cases(document->store, counts[outcome]), findings[outcome]);
+    int64_t skipped = tally_verdicts(&digest->tally, VERDICT_SKIP);
+    if (counts[OUTCOME_PASS] + tally_failed(&digest->tally) + skipped > 0)
+        document_add(document, PARAGRAPH, "%s%s passed and %s %s skipped.", reasons,
+                     word_cases(document->store, counts[OUTCOME_PASS]),
+                     skipped ? word_count(document->store, skipped) : "none", skipped > 1 ? "were" : "was");
+}
+
+static const char *word_number(store *store, const char *before, const json_t *number, double unit, const char *after) {
+    if (json_number_value(number) <= 0)
+        return "";
+    return store_text(store, "%s%s%s", before, word_figure(store, json_number_value(number) / unit), after);
+}
+
+static const char *word_fact(store *store, const char *before, const json_t *object, const char *key) {
+    return *text_at(object, key) ? store_text(store, "%s%s", before, text_at(object, key)) : "";
+}
+
+static const char *word_device(store *store, const json_t *device) {
+    return store_text(store, "%s%s%s%s%s%s%s%s", or_else(text_at(device, "name"), "unnamed"),
+                      is_emulated(device) ? " (an emulator, so no speed is reported)" : "",
+                      word_fact(store, ", ", device, "architecture"),
+                      word_number(store, ", ", json_object_get(device, "memory_bytes"), 0x1p30, " GiB"),
+                      word_fact(store, ", driver ", device, "driver"),
+                      word_fact(store, ", runtime ", device, "runtime"), word_fact(store, ", ", device, "uuid"),
+                      word_fact(store, ", PCI ", device, "pci_address"));
+}
+
+static void add_identity(document *document, const digest *digest) {
+    store *store = document->store;
+    const json_t *environment = json_object_get(digest->header, "environment");
+    const json_t *seed = json_object_get(environment, "seed"), *devices = json_object_get(environment, "devices");
+    if (json_is_number(seed))
+        document_add(document, PARAGRAPH, "Seed %.0f%s%s%s%s.", json_number_value(seed),
+                     word_fact(store, ", assay ", environment, "version"),
+                     word_fact(store, " on ", json_object_get(environment, "host"), "name"),
+                     word_fact(store, ", started ", environment, "started"),
+                     word_number(store, ", took ", json_object_get(digest->header, "seconds"), 1, " s"));
+    document_add_table(document, "lll");
+    ADD_ROW(document, "device", "what it is", "backends");
+    for (size_t i = 0; i < json_array_size(devices); i++) {
+        const json_t *device = json_array_get(devices, i), *backends = json_object_get(device, "backends");
+        char names[2048] = "";
+        for (size_t j = 0; j < json_array_size(backends); j++) {
+            const json_t *backend = json_array_get(backends, j);
+            const char *version = word_fact(store, " (", backend, "version");
+            APPEND(names, "%s%s%s%s", j ? ", " : "", text_at(backend, "name"), version, *version ? ")" : "");
+        }
+        ADD_ROW(document, text_at(device, "device"), word_device(store, device), names);
+    }
+}
+
+static void add_counts(document *document, const digest *digest) {
+    store *store = document->store;
+    document_add_table(document, "lrrrrl");
+    ADD_ROW(document, "backend", "passed", "failed", "skipped", "bound used", "by the closest pass");
+    EACH(tested_backend, backend, digest->backends) {
+        ADD_ROW(document, backend->label, word_count(store, tally_verdicts(&backend->tally, VERDICT_PASS)),
+                word_count(store, tally_failed(&backend->tally)),
+                word_count(store, tally_verdicts(&backend->tally, VERDICT_SKIP)),
+                word_percent(store, backend->bound_used), backend->bound_used > 0 ? backend->tightest_case : "");
+    }
+}
+
+static void add_contracts(document *document, const digest *digest) {
+    bool started = false;
+    EACH(tested_backend, backend, digest->backends) {
+        EACH(topic, contract, backend->contracts) {
+            if (!started) {
+                document_add(document, HEADING, "Declared contracts");
+                document_add_table(document, "lrll");
+                ADD_ROW(document, "backend", "cases", "contract", "kernels");
+                started = true;
+            }
+            ADD_ROW(document, backend->label, word_count(document->store, contract->cases), contract->text,
+                    word_subjects(document->store, contract, KERNELS_SHOWN));
+        }
+    }
+}
+
+static int most_cases_first(const void *a, const void *b) {
+    const topic *left = *(const topic *const *)a, *right = *(const topic *const *)b;
+    return left->cases != right->cases ? (left->cases < right->cases ? 1 : -1) : strcmp(left->text, right->text);
+}
+
+static void add_skips(document *document, digest *digest) {
+    store *store = document->store;
+    if (tally_verdicts(&digest->tally, VERDICT_SKIP) == 0)
+        return;
+    document_add(document, HEADING, "Not tested");
+    document_add_table(document, "lrll");
+    ADD_ROW(document, "backend", "cases", "reason", "ops");
+    EACH(tested_backend, backend, digest->backends) {
+        int shown = 0;
+        topic *rest = &backend->other_skips;
+        list_sort(store, &backend->skips, most_cases_first);
+        EACH(topic, skip, backend->skips) {
+            if (shown++ < SKIP_REASONS_SHOWN) {
+                ADD_ROW(document, backend->label, word_count(store, skip->cases), skip->text,
+                        word_subjects(store, skip, OPS_SHOWN));
+                continue;
+            }
+            rest->cases += skip->cases;
+            EACH(note, op, skip->subjects) {
+                topic_add_subject(store, rest, op->text);
+            }
+        }
+        if (rest->cases > 0)
+            ADD_ROW(document, backend->label, word_count(store, rest->cases), "other reasons, given in results.json",
+                    word_subjects(store, rest, OPS_SHOWN));
+    }
+}
+
+static const char *word_others(store *store, const failure_group *group) {
+    if (group->cases == 1)
+        return "";
+    const char *text = store_text(store, "%" PRId64 " more like this%s", group->cases - 1,
+                                  group->cases - 1 > group->others.count ? ", such as" : ":");
+    EACH(note, other, group->others) {
+        text = store_text(store, "%s\n%s", text, other->text);
+    }
+    return word_detail(store, "also:", text);
+}
+
+static void add_failures(document *document, const digest *digest) {
+    if (tally_failed(&digest->tally) > 0)
+        document_add(document, HEADING, "Failures");
+    EACH(tested_backend, backend, digest->backends) {
+        int64_t unseen = tally_failed(&backend->tally);
+        EACH(failure_group, group, backend->groups) {
+            document_add(document, PREFORMATTED, "%s%s%s", group->account, word_others(document->store, group),
+                         group->command);
+            unseen -= group->cases;
+        }
+        if (unseen > 0)
+            document_add(document, PARAGRAPH, "On %s, %s failed in yet other ways: see junit.xml or results.json.",
+                         backend->label, word_cases(document->store, unseen));
+    }
+}
+
+// The failures come last, where a console leaves them in view.
+void compose_summary(document *document, digest *digest) {
+    add_verdict(document, digest);
+    add_identity(document, digest);
+    add_counts(document, digest);
+    add_contracts(document, digest);
+    add_skips(document, digest);
+    compose_timing(document, digest);
+    add_failures(document, digest);
+}

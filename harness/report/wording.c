@@ -1,0 +1,137 @@
+// Puts failures, skips, contracts and figures into words.
+#include "report/wording.h"
+
+const char *word_detail(store *store, const char *label, const char *text) {
+    if (!text || !*text)
+        return "";
+    char *lines = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&lines, &size);
+    if (!stream) {
+        store->exhausted = true;
+        return "";
+    }
+    for (int width = label ? 12 : 0; *text; label = "") {
+        int length = (int)strcspn(text, "\r\n");
+        fprintf(stream, "      %-*s%.*s\n", width, label ? label : "", length, text);
+        text += length + strspn(text + length, "\r\n");
+    }
+    store->exhausted |= fclose(stream) != 0;
+    const char *detail = store_text(store, "%s", or_else(lines, ""));
+    free(lines);
+    return detail;
+}
+
+const char *word_failure(store *store, const result *result) {
+    static const char *const tags[OUTCOME_COUNT] = {
+        [OUTCOME_SLOW] = "SLOW", [OUTCOME_CRASH] = "CRASH", [OUTCOME_HANG] = "HANG"};
+    const failure *failure = &result->failure;
+    const char *origin = result->suite && strcmp(result->suite, "-e") != 0 ? result->suite : NULL;
+    if (origin && result->line > 0)
+        origin = store_text(store, "%s:%d", origin, result->line);
+    char contract[512];
+    word_contract(&result->contract, contract, sizeof contract);
+    return store_text(store, "%-5s %s/%s  %s\n%s%s%s%s%s%s%s", or_else(tags[result->outcome], "FAIL"), result->device,
+                      result->backend, result->name, word_detail(store, NULL, result->reason),
+                      word_detail(store, "where:", failure->cluster), word_detail(store, "looks like:", failure->cause),
+                      word_detail(store, "contract:", contract), word_detail(store, "output:", failure->output),
+                      word_detail(store, "from:", origin), word_detail(store, "saved:", failure->saved));
+}
+
+const char *word_command(store *store, const failure *failure, bool both) {
+    const char *smallest = word_detail(store, "smallest:", failure->smallest);
+    if (*smallest && !both)
+        return smallest;
+    return store_text(store, "%s%s", word_detail(store, "repro:", failure->repro), smallest);
+}
+
+const char *word_skip(store *store, const result *result) {
+    static const char *const kinds[OUTCOME_COUNT] = {[OUTCOME_UNSUPPORTED] = "unsupported: ",
+                                                     [OUTCOME_KNOWN_FAILURE] = "known failure: ",
+                                                     [OUTCOME_TOO_LARGE] = "too large, for example: ",
+                                                     [OUTCOME_NOT_JUDGED] = "not judged: ",
+                                                     [OUTCOME_NOT_RUN] = "not run: "};
+    return store_text(store, "%s%s", kinds[result->outcome], or_else(result->reason, "no reason was given"));
+}
+
+void word_contract(const assay_contract *contract, char *text, size_t capacity) {
+    char terms[512] = "";
+    if (contract->accumulator_bits)
+        APPEND(terms, ", accumulates in %d bits", contract->accumulator_bits);
+    if (contract->input_bits)
+        APPEND(terms, ", keeps %d bits of each input", contract->input_bits);
+    if (contract->ulps > 0)
+        APPEND(terms, ", within %g ulps", contract->ulps);
+    APPEND(terms, "%s%s%s%s", contract->flushes_subnormals ? ", flushes subnormals" : "",
+           contract->winograd ? ", Winograd" : "", contract->nondeterministic ? ", not deterministic" : "",
+           contract->default_stream_only ? ", default stream only" : "");
+    snprintf(text, capacity, "%s", terms + strspn(terms, ", "));
+}
+
+const char *word_subjects(store *store, const topic *topic, int limit) {
+    const char *text = "";
+    int shown = 0;
+    EACH(note, subject, topic->subjects) {
+        if (shown == limit)
+            return store_text(store, "%s and %" PRId64 " more", text, topic->subjects.count - shown);
+        text = store_text(store, "%s%s%s", text, shown++ ? ", " : "", subject->text);
+    }
+    return text;
+}
+
+static void drop_word(char *line, const char *word) {
+    size_t length = strlen(word);
+    for (char *found = strstr(line, word); found; found = strstr(found + 1, word)) {
+        if (found[length] == ' ' || found[length] == 0) {
+            memmove(found, found + length, strlen(found + length) + 1);
+            return;
+        }
+    }
+}
+
+const char *word_timed_case(store *store, const char *name) {
+    char *text = store_text(store, "%s", name);
+    drop_word(text, " fill=signed");
+    drop_word(text, " timed");
+    return text;
+}
+
+const char *word_measurement(store *store, const result *result) {
+    const measurement *figures = &result->measurement;
+    return store_text(store, "%s: %s, noise %s, %s ops/s, %s GB/s, %s GFLOP/s, efficiency %s%s, reference %s",
+                      word_timed_case(store, result->name), word_time(store, figures->time_us),
+                      word_percent(store, figures->noise), word_figure(store, figures->ops_per_s),
+                      word_figure(store, figures->gbps), word_figure(store, figures->gflops),
+                      word_figure(store, figures->efficiency), figures->above_ceiling ? " (above the ceiling)" : "",
+                      word_time(store, figures->reference_us));
+}
+
+const char *word_tally(store *store, const tally *tally) {
+    return store_text(store, "%" PRId64 " passed, %" PRId64 " failed, %" PRId64 " skipped",
+                      tally_verdicts(tally, VERDICT_PASS), tally_failed(tally), tally_verdicts(tally, VERDICT_SKIP));
+}
+
+const char *word_count(store *store, int64_t count) {
+    return store_text(store, "%" PRId64, count);
+}
+
+const char *word_cases(store *store, int64_t count) {
+    return store_text(store, "%" PRId64 " case%s", count, count == 1 ? "" : "s");
+}
+
+const char *word_figure(store *store, double figure) {
+    int decimals = figure >= 99.95 || figure <= 0 ? 0 : figure >= 9.995 ? 1 : figure >= 0.9995 ? 2 : 3;
+    return isfinite(figure) ? store_text(store, "%.*f", decimals, figure) : "-";
+}
+
+const char *word_time(store *store, double microseconds) {
+    static const char *const units[] = {"us", "ms", "s"};
+    int unit = 0;
+    for (; microseconds >= 999.5 && unit < ASSAY_COUNT(units) - 1; unit++)
+        microseconds /= 1000;
+    return isfinite(microseconds) ? store_text(store, "%s %s", word_figure(store, microseconds), units[unit]) : "-";
+}
+
+const char *word_percent(store *store, double fraction) {
+    return isfinite(fraction) ? store_text(store, "%.1f%%", 100 * fraction) : "-";
+}
