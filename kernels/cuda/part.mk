@@ -31,19 +31,20 @@ NVIDIA_HOMES := $(abspath $(dir $(realpath $(shell command -v $(NVCC))))..) $(CU
 CUBLAS_HEADER := $(call nvidia_header,$(NVIDIA_HOMES),cublasLt.h)
 CUBLAS_LIBRARY := $(call nvidia_library,$(NVIDIA_HOMES),cublasLt)
 VENDOR_cuda += $(NVIDIA_PLUGIN)-cublas.$(if $(and $(CUBLAS_HEADER),$(CUBLAS_LIBRARY)),so,absent)
-$(NVIDIA_PLUGIN)-cublas.absent: WHY = cuBLAS was not found beside nvcc: install the libcublas-dev package of that toolkit
+$(NVIDIA_PLUGIN)-cublas.absent: WHY = cuBLAS was not found beside nvcc: install that toolkit with libcublas-dev
 $(call nvidia_objects,cublas.cu): PART_FLAGS = -I$(dir $(CUBLAS_HEADER))
 $(NVIDIA_PLUGIN)-cublas.so: $(call nvidia_objects,cublas.cu search.cu)
 	$(link_cuda_plugin) $(call link_nvidia_library,$(CUBLAS_LIBRARY))
 
 # The copy that comes with PyTorch serves where the system has none. Only version 9 and later have cudnn_graph.h.
 PYTHON_CUDNN = $(shell python3 -c 'import nvidia.cudnn; print(*nvidia.cudnn.__path__)' 2>/dev/null)
-CUDNN_HOMES := $(or $(CUDNN_HOME),$(if $(call nvidia_header,$(NVIDIA_HOMES),cudnn_graph.h),$(NVIDIA_HOMES),$(PYTHON_CUDNN)))
+CUDNN_HOMES := $(or $(CUDNN_HOME), \
+	$(if $(call nvidia_header,$(NVIDIA_HOMES),cudnn_graph.h),$(NVIDIA_HOMES),$(PYTHON_CUDNN)))
 CUDNN_HEADER := $(call nvidia_header,$(CUDNN_HOMES),cudnn_graph.h)
 CUDNN_LIBRARY := $(call nvidia_library,$(CUDNN_HOMES),cudnn)
 CUDNN_OBJECTS := $(call nvidia_objects,$(notdir $(wildcard kernels/cuda/vendor/cudnn*.cu)))
 VENDOR_cuda += $(NVIDIA_PLUGIN)-cudnn.$(if $(and $(CUDNN_HEADER),$(CUDNN_LIBRARY)),so,absent)
-$(NVIDIA_PLUGIN)-cudnn.absent: WHY = cuDNN 9 was not found: install it, or set CUDNN_HOME to the folder with its include and lib
+$(NVIDIA_PLUGIN)-cudnn.absent: WHY = cuDNN 9 was not found: install it, or set CUDNN_HOME to the folder above its lib
 $(CUDNN_OBJECTS): PART_FLAGS = -I$(dir $(CUDNN_HEADER))
 $(NVIDIA_PLUGIN)-cudnn.so: $(CUDNN_OBJECTS) $(call nvidia_objects,search.cu)
 	$(link_cuda_plugin) $(call link_nvidia_library,$(CUDNN_LIBRARY))
