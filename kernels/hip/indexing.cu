@@ -53,7 +53,8 @@ __global__ void __launch_bounds__(BLOCK)
     gather_kernel(sweep<3, full_width<Bits>> plan, lookup rows, Bits *out, const Bits *x) {
     plan.run(
         [&](const span<3> &where) {
-            return plan.load(x + (where.count > 0 ? rows.row(where.offset[INDEX]) * rows.stride : 0), FROM, where);
+            // Both spans are on one line and have its index, also when the second is empty.
+            return plan.load(x + rows.row(where.offset[INDEX]) * rows.stride, FROM, where);
         },
         [&](const span<3> &where, const pack<Bits> &loaded) { plan.store(out, where, loaded); });
 }

@@ -138,7 +138,11 @@ __device__ __forceinline__ uint16_t float_to_half(float value) {
 
 // The counter ticks at 25 MHz on some cards and at 100 MHz on others, where this clock therefore runs fast.
 __device__ __forceinline__ int64_t clock_nanoseconds() {
+#ifdef __HIP_DEVICE_COMPILE__
     return wall_clock64() * 40;
+#else
+    return 0; // the host's pass parses device code, but is not shown the counter
+#endif
 }
 
 inline void describe_card(int index, const hipDeviceProp_t &card, assay_device_facts *facts) {

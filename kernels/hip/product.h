@@ -147,7 +147,7 @@ template <class Format> struct product_output {
 #pragma unroll
         for (int i = 0; i < QUAD; i++) {
             if (i >= rows)
-                return;
+                continue;
             wide added = bias_of(batch, row + i);
             int64_t start = (row + i) * row_stride;
             bits *first = static_cast<bits *>(data) + start + offset[0];

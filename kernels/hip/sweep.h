@@ -1,16 +1,16 @@
 // How the elementwise and data-moving kernels cover a loop nest. The innermost loop is a line, cut into packs. A thread
-// takes two packs and starts both loads before it uses either, which keeps enough bytes in flight to saturate memory.
+// finds its line once and takes a pack from each half of it. It starts both loads before it uses either, which keeps
+// enough bytes in flight to saturate memory.
 //
-// A block takes 512 consecutive packs, unless an input lies across the lines. Then it takes a tile of 32 lines by 16
-// packs, and each 32 threads take 8 lines by 4 packs, so that reads and writes both use whole memory sectors.
+// A block's threads take consecutive packs, unless an input lies across the lines. Then they take a tile of 32 lines by
+// 8 packs, and each 32 threads take 8 lines by 4 packs, so that reads and writes both use whole memory sectors.
 #ifndef KERNELS_HIP_SWEEP_H
 #define KERNELS_HIP_SWEEP_H
 
 #include "nest.h"
 #include "pack.h"
 
-constexpr int SLOTS = 2;
-constexpr int TILE_LINES = 32, TILE_PACKS = SLOTS * BLOCK / TILE_LINES;
+constexpr int TILE_LINES = 32, TILE_PACKS = BLOCK / TILE_LINES;
 
 // Where one pack lies in each operand.
 template <int operands> struct span {
@@ -26,15 +26,13 @@ template <int operands, int width> struct packed_nest {
     int64_t packs;
     int phase, phase_mask; // where lines start off a vector boundary of operand 0, a short first pack gets there
 
-    DEVICE span<operands> at(int64_t line, int64_t pack_in_line) const {
-        span<operands> found = {};
-        if (line >= lines.count)
-            return found;
-        offsets<operands> start = lines.locate(line);
+    // Past the end of the line, or of the nest, the span is empty.
+    DEVICE span<operands> at(int64_t line, const offsets<operands> &start, int64_t pack_in_line) const {
         int64_t first = pack_in_line * width - ((phase + start.of[0]) & phase_mask);
         int skipped = first < 0 ? static_cast<int>(-first) : 0;
         first += skipped;
-        found.count = at_most(width - skipped, length - first);
+        span<operands> found;
+        found.count = line < lines.count ? at_most(width - skipped, length - first) : 0;
         found.position = line * length + first;
 #pragma unroll
         for (int operand = 0; operand < operands; operand++)
@@ -44,7 +42,7 @@ template <int operands, int width> struct packed_nest {
 
     DEVICE span<operands> find(int64_t number) const {
         division place = packs_in_line.divide(number);
-        return at(place.quotient, place.remainder);
+        return at(place.quotient, lines.locate(place.quotient), place.remainder);
     }
 };
 
@@ -67,37 +65,29 @@ packed_nest<operands, width> packed_nest_of(loop_nest nest, bool single_elements
 template <int operands, int width> struct sweep {
     packed_nest<operands, width> nest;
     bool tiled;
-    divisor tiles_across;
+    int64_t half;   // of the packs in a line
+    divisor across; // that half, in packs or in tiles
     int64_t blocks;
 
     // Calls `load(span)` for both of a thread's packs, then `finish(span, loaded)` for each that has elements.
     template <class Load, class Finish> DEVICE void run(Load load, Finish finish) const {
         for (int64_t block = blockIdx.x; block < blocks; block += gridDim.x) {
-            span<operands> spans[SLOTS];
-            decltype(load(spans[0])) loaded[SLOTS];
+            division place = across.divide(tiled ? block : block * BLOCK + threadIdx.x);
+            int64_t line = place.quotient, first_pack = place.remainder;
+            if (tiled) {
+                line = line * TILE_LINES + threadIdx.x / 4 % TILE_LINES;
+                first_pack = first_pack * TILE_PACKS + threadIdx.x / (4 * TILE_LINES) * 4 + threadIdx.x % 4;
+            }
+            if (line >= nest.lines.count || first_pack >= half)
+                continue;
+            offsets<operands> start = nest.lines.locate(line);
+            span<operands> spans[] = {nest.at(line, start, first_pack), nest.at(line, start, first_pack + half)};
+            decltype(load(spans[0])) loaded[] = {load(spans[0]), load(spans[1])};
 #pragma unroll
-            for (int slot = 0; slot < SLOTS; slot++)
-                spans[slot] = find(block, slot * BLOCK + threadIdx.x);
-#pragma unroll
-            for (int slot = 0; slot < SLOTS; slot++)
-                loaded[slot] = load(spans[slot]);
-#pragma unroll
-            for (int slot = 0; slot < SLOTS; slot++)
+            for (int slot = 0; slot < 2; slot++)
                 if (spans[slot].count > 0)
                     finish(spans[slot], loaded[slot]);
         }
-    }
-
-    DEVICE span<operands> find(int64_t block, unsigned place) const {
-        division at;
-        if (tiled) {
-            at = tiles_across.divide(block);
-            at.quotient = at.quotient * TILE_LINES + place / 4 % TILE_LINES;
-            at.remainder = at.remainder * TILE_PACKS + place / (4 * TILE_LINES) * 4 + place % 4;
-        } else {
-            at = nest.packs_in_line.divide(block * (SLOTS * BLOCK) + place);
-        }
-        return nest.at(at.quotient, at.remainder);
     }
 
     template <class Bits>
@@ -133,16 +123,17 @@ sweep<operands, width> sweep_of(loop_nest loops, const void *out, int64_t out_by
     bool off_boundary = nest.phase != 0;
     for (int loop = 0; loop < loops.rank - 1; loop++)
         off_boundary = off_boundary || loops.stride[0][loop] % width != 0;
-    if (off_boundary && nest.step[0] == 1 && nest.length >= 8 * width) {
+    if (off_boundary && nest.step[0] == 1 && nest.length >= 8 * width)
         nest.phase_mask = width - 1;
-        nest.packs_in_line = divisor_of(divide_up(nest.length + width - 1, width));
-        nest.packs = nest.lines.count * nest.packs_in_line.value;
-    }
 
-    made.tiled = crossed && nest.lines.count >= TILE_LINES / 2 && nest.packs_in_line.value >= TILE_PACKS / 2;
-    made.tiles_across = divisor_of(divide_up(nest.packs_in_line.value, TILE_PACKS));
-    made.blocks = made.tiled ? made.tiles_across.value * divide_up(nest.lines.count, TILE_LINES)
-                             : divide_up(nest.packs, SLOTS * BLOCK);
+    made.half = divide_up(nest.length + nest.phase_mask, 2 * width);
+    // The second half of a long line should start on a sector and a cache line, as the first does.
+    if (made.half > 8 * TILE_PACKS)
+        made.half = divide_up(made.half, TILE_PACKS) * TILE_PACKS;
+    made.tiled = crossed && nest.lines.count >= TILE_LINES / 2 && made.half >= TILE_PACKS / 2;
+    made.across = divisor_of(made.tiled ? divide_up(made.half, TILE_PACKS) : made.half);
+    made.blocks = made.tiled ? made.across.value * divide_up(nest.lines.count, TILE_LINES)
+                             : divide_up(made.half * nest.lines.count, BLOCK);
     return made;
 }
 

@@ -1,0 +1,61 @@
+# The emulator: the portable kernels compiled for the host, once for both wave sizes, with its coverage and sanitizer runs.
+
+EMULATOR_KINDS := emu32 emu64
+HAS_BOOST_CONTEXT := $(filter /%,$(shell $(CXX) -print-file-name=libboost_context.so 2>/dev/null))
+EMULATOR_FLAGS = -std=c++17 $(COMMON_FLAGS) -Ikernels -fno-strict-aliasing -Wno-unknown-pragmas \
+	-Wno-missing-field-initializers $(CPPFLAGS) $(CXXFLAGS) $(PART_FLAGS)
+SCHEDULER := $(BUILD)/objects/kernels/hip/emu/scheduler.o
+
+# $(call emulated_objects,SOURCES,KIND) names the objects of GPU sources that say which kind they are for, as GPU_KIND.
+# With `emu` for the kind, they serve both.
+emulated_objects = $(patsubst %.cu,$(BUILD)/objects/%.$(2).o,$(1))
+define emulated_object_rule
+$(BUILD)/objects/%.$(1).o: %.cu
+	@mkdir -p $$(@D)
+	$$(CXX) -x c++ $$(EMULATOR_FLAGS) $(2) -c $$< -o $$@
+endef
+$(eval $(call emulated_object_rule,emu,$$(COVERAGE_FLAGS)))
+$(foreach kind,$(EMULATOR_KINDS),$(eval $(call emulated_object_rule,$(kind),-DGPU_KIND='"$(kind)"')))
+
+$(SCHEDULER): kernels/hip/emu/scheduler.cpp
+	@mkdir -p $(@D)
+	$(CXX) $(EMULATOR_FLAGS) -c $< -o $@
+
+# The recipe of a plugin with emulated kernels. $(SCHEDULER) must be among its prerequisites.
+link_emulated_plugin = @mkdir -p $(@D) && echo link $@ && \
+	$(CXX) -shared $(LINK_FLAGS) $(COVERAGE_FLAGS) -o $@ $(filter %.o,$^) -lboost_context
+
+# An emulator's speed means nothing, so it has no `burn`.
+EMULATED_KERNELS := $(call emulated_objects,$(filter-out %/backend.cu %/burn.cu,$(wildcard kernels/hip/*.cu)),emu)
+
+ifneq ($(HAS_BOOST_CONTEXT),)
+$(foreach kind,$(EMULATOR_KINDS),$(eval PARTS_$(kind) += $(PLUGINS)/$(kind).so $(PLUGINS)/$(kind)-hip.so))
+EMULATOR_DEVICES := $(EMULATOR_KINDS:%=$(BUILD)/objects/kernels/hip/emu/device.%.o)
+$(EMULATOR_DEVICES): $(BUILD)/objects/kernels/hip/emu/device.emu%.o: kernels/hip/emu/device.c
+	@mkdir -p $(@D)
+	$(CC) -std=c17 $(COMMON_FLAGS) $(CPPFLAGS) $(CFLAGS) -DWAVE_SIZE=$* -c $< -o $@
+$(EMULATOR_KINDS:%=$(PLUGINS)/%.so): $(PLUGINS)/%.so: $(BUILD)/objects/kernels/hip/emu/device.%.o \
+		$(call objects,kernels/cpu/mapping.c)
+	$(link_plugin)
+$(EMULATOR_KINDS:%=$(PLUGINS)/%-hip.so): $(PLUGINS)/%-hip.so: $(BUILD)/objects/kernels/hip/backend.%.o \
+		$(EMULATED_KERNELS) $(SCHEDULER)
+	$(link_emulated_plugin)
+else
+$(foreach kind,$(EMULATOR_KINDS),$(eval PARTS_$(kind) += $(PLUGINS)/$(kind).absent))
+$(EMULATOR_KINDS:%=$(PLUGINS)/%.absent): WHY = the emulator needs a C++ compiler and Boost.Context: install g++ and \
+	libboost-context-dev
+endif
+
+# Both runs below have a build folder of their own, and leave out the tuned CPU backend, which they do not use.
+.PHONY: check-emulated check-sanitized coverage
+check-emulated: $(HARNESS) $(PLUGINS)/cpu.so $(PLUGINS)/cpu-reference.so $(PARTS_emu64)
+	$(BUILD)/assay check --device emu64 --out $(BUILD)/reports $(ARGS) $(SUITE)
+
+check-sanitized:
+	+@$(MAKE) --no-print-directory check-emulated BUILD=$(BUILD)/sanitized SANITIZE=address,undefined CXXFLAGS='-O1 -g1'
+
+coverage:
+	@find $(BUILD)/coverage -name '*.gcda' -delete 2>/dev/null || true
+	+@$(MAKE) --no-print-directory check-emulated BUILD=$(BUILD)/coverage COVERAGE_FLAGS=--coverage CXXFLAGS=-O1 \
+		SUITE=suites/emulator.suite
+	@gcov --stdout $(BUILD)/coverage/objects/kernels/hip/*.gcno | awk -v least=95 -f kernels/hip/emu/coverage.awk
