@@ -77,11 +77,16 @@ static bool print_line(const block *table, row *rest, const int widths[MAX_COLUM
     return more;
 }
 
+// Rows that begin alike are named once.
 static void print_table(const block *table, FILE *file) {
     int widths[MAX_COLUMNS];
     measure_columns(table, widths);
+    const char *above = "";
     EACH(row, row, table->rows) {
         struct row rest = *row;
+        if (strcmp(row->cells[0], above) == 0)
+            rest.cells[0] = "";
+        above = row->cells[0];
         while (print_line(table, &rest, widths, file))
             ;
     }
