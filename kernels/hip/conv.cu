@@ -57,7 +57,7 @@ template <class Bits> struct patch_factor {
             for (int i = 0; i < QUAD; i++)
                 own[i] = place.term + i < terms ? next[i] : tap{-1 - top, 0, 0};
             next += tile_depth<side>;
-            pack<Bits, QUAD> loaded;
+            pack<Bits, QUAD> loaded = {};
 #pragma unroll
             for (int i = 0; i < QUAD; i++) {
                 bool inside = static_cast<uint64_t>(top + own[i].y) < static_cast<uint64_t>(factor.h.input) &&

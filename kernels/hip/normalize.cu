@@ -25,6 +25,10 @@ template <class Format> struct row_part {
     const bits *x;
     bits *out;
     int64_t length; // 0 past the last row
+    int gap;        // from one of the thread's packs to its next
+    // Of the chunk that was loaded last: the thread's first element, and how many lie from there on.
+    int64_t first = 0;
+    int left = 0;
     wide values[PACKS][width];
 
     DEVICE row_part(const row_plan &plan, int64_t block, bits *all_out, const bits *all_x) {
@@ -33,28 +37,28 @@ template <class Format> struct row_part {
         x = all_x + start.of[X];
         out = all_out + start.of[OUT];
         length = row < plan.rows.count ? plan.length : 0;
+        gap = plan.team.size() * width;
     }
 
-    static DEVICE int64_t first(const row_plan &plan, int64_t chunk, int slot) {
-        return ((chunk * PACKS + slot) * plan.team.size() + plan.team.member()) * width;
-    }
+    DEVICE int count(int slot) const { return smaller(width, left - slot * gap); }
 
-    DEVICE int count(int64_t from) const { return at_most(width, length - from); }
-
-    DEVICE pack<bits> read(const bits *vector, int64_t step, int64_t from, wide filler) const {
-        return pack<bits>::load(vector + from * step, step, count(from), Format::narrow(filler));
+    DEVICE pack<bits> read(const bits *vector, int64_t step, int slot, wide filler) const {
+        return pack<bits>::load(vector + first * step + slot * (gap * step), step, count(slot), Format::narrow(filler));
     }
 
     DEVICE void load(const row_plan &plan, int64_t chunk, wide filler) {
+        first = chunk * PACKS * gap + plan.team.member() * width;
+        left = at_most(PACKS * gap, length - first);
         pack<bits> loaded[PACKS];
 #pragma unroll
         for (int slot = 0; slot < PACKS; slot++)
-            loaded[slot] = read(x, plan.step[X], first(plan, chunk, slot), filler);
+            loaded[slot] = read(x, plan.step[X], slot, filler);
         each([&](int slot, int i) { values[slot][i] = Format::widen(loaded[slot].get(i)); });
     }
 
-    template <class Element> DEVICE void store(const row_plan &plan, int64_t from, Element element) const {
-        pack_of<Format>(element).store(out + from * plan.step[OUT], plan.step[OUT], count(from));
+    template <class Element> DEVICE void store(const row_plan &plan, int slot, Element element) const {
+        int64_t step = plan.step[OUT];
+        pack_of<Format>(element).store(out + first * step + slot * (gap * step), step, count(slot));
     }
 
     template <class Action> static DEVICE void each(Action action) {
@@ -105,7 +109,7 @@ __global__ void __launch_bounds__(BLOCK) softmax_kernel(row_plan plan, Bits *out
             }
 #pragma unroll
             for (int slot = 0; slot < PACKS; slot++)
-                row.store(plan, row.first(plan, chunk, slot), [&](int i) { return row.values[slot][i] * scale; });
+                row.store(plan, slot, [&](int i) { return row.values[slot][i] * scale; });
         }
     }
 }
@@ -137,7 +141,7 @@ __global__ void __launch_bounds__(BLOCK)
             if (plan.chunks > 1)
                 row.load(plan, chunk, 0);
             squares += row.sum([&](int slot, int i) {
-                wide deviation = i < row.count(row.first(plan, chunk, slot)) ? row.values[slot][i] - mean : 0;
+                wide deviation = i < row.count(slot) ? row.values[slot][i] - mean : 0;
                 return deviation * deviation;
             });
         }
@@ -148,11 +152,10 @@ __global__ void __launch_bounds__(BLOCK)
                 row.load(plan, chunk, 0);
 #pragma unroll
             for (int slot = 0; slot < PACKS; slot++) {
-                int64_t from = row.first(plan, chunk, slot);
-                pack<Bits> weights = weight.data ? row.read(weight.data, weight.step, from, 0)
+                pack<Bits> weights = weight.data ? row.read(weight.data, weight.step, slot, 0)
                                                  : pack_of<Format>([](int) { return wide{1}; });
-                pack<Bits> biases = bias.data ? row.read(bias.data, bias.step, from, 0) : pack<Bits>{};
-                row.store(plan, from, [&](int i) {
+                pack<Bits> biases = bias.data ? row.read(bias.data, bias.step, slot, 0) : pack<Bits>{};
+                row.store(plan, slot, [&](int i) {
                     return multiply_add((row.values[slot][i] - mean) * scale, Format::widen(weights.get(i)),
                                         Format::widen(biases.get(i)));
                 });

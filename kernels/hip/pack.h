@@ -19,11 +19,8 @@ struct alignas(width < full_width<Bits> ? width * sizeof(Bits) : VECTOR_BYTES) p
 
     DEVICE Bits get(int i) const { return static_cast<Bits>(words[i / per_word] >> i % per_word * 8 * sizeof(Bits)); }
 
-    // Elements must be put in rising order.
-    DEVICE void put(int i, Bits element) {
-        word earlier = i % per_word ? words[i / per_word] : 0;
-        words[i / per_word] = earlier | word{element} << i % per_word * 8 * sizeof(Bits);
-    }
+    // The place must still be zero.
+    DEVICE void put(int i, Bits element) { words[i / per_word] |= word{element} << i % per_word * 8 * sizeof(Bits); }
 
     static DEVICE bool is_vector(const Bits *first, int64_t step, int count) {
         return count == width && step == 1 && reinterpret_cast<uintptr_t>(first) % alignof(pack) == 0;
@@ -37,7 +34,7 @@ struct alignas(width < full_width<Bits> ? width * sizeof(Bits) : VECTOR_BYTES) p
     }
 
     static DEVICE pack gather(const Bits *first, int64_t step, int count, Bits filler = 0) {
-        pack loaded;
+        pack loaded = {};
 #pragma unroll
         for (int i = 0; i < width; i++)
             loaded.put(i, i < count ? first[i * step] : filler);
@@ -59,7 +56,7 @@ struct alignas(width < full_width<Bits> ? width * sizeof(Bits) : VECTOR_BYTES) p
 // The pack whose element i is `element(i)`, rounded.
 template <class Format, int width = full_width<typename Format::bits>, class Element>
 DEVICE pack<typename Format::bits, width> pack_of(Element element) {
-    pack<typename Format::bits, width> made;
+    pack<typename Format::bits, width> made = {};
 #pragma unroll
     for (int i = 0; i < width; i++)
         made.put(i, Format::narrow(element(i)));

@@ -225,7 +225,7 @@ DEVICE void add_step(quad<Wide> (&sums)[quads * quads][QUAD], const panel<Format
 
 // A launch covers one block for each tile and share, from `first_block` on.
 template <class Format, int side, class Second>
-__global__ void LAUNCH_BOUNDS(BLOCK, 2)
+__global__ void LAUNCH_BOUNDS(BLOCK, side == SMALL_TILE && sizeof(typename Format::wide) == 4 ? 3 : 2)
     product_kernel(product_plan plan, int64_t first_block, product_output<Format> out,
                    matrix_factor<typename Format::bits> a, Second b) {
     constexpr int depth = tile_depth<side>, quads = side / SMALL_TILE;

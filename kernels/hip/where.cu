@@ -16,7 +16,7 @@ __global__ void __launch_bounds__(BLOCK)
             return choice{plan.load(condition, 1, where), plan.load(a, 2, where), plan.load(b, 3, where)};
         },
         [&](const span<4> &where, const choice &loaded) {
-            pack<Bits> chosen;
+            pack<Bits> chosen = {};
 #pragma unroll
             for (int i = 0; i < width; i++) {
                 Bits if_true = loaded.a.get(i), if_false = loaded.b.get(i);
