@@ -53,7 +53,7 @@ static inline double assay_decode(assay_dtype dtype, unsigned bits) {
     double magnitude = (field ? hidden + fraction : fraction) * assay_power_of_two(exponent + 1 - format->digits);
     if (magnitude > format->highest)
         magnitude = fraction ? NAN : INFINITY;
-    return copysign(magnitude, -(double)(bits & sign));
+    return copysign(magnitude, 1 - (double)(bits & sign));
 }
 
 static inline unsigned assay_encode(assay_dtype dtype, double real) {

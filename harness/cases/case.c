@@ -1,0 +1,266 @@
+// Reads a case line into a call.
+#include "cases/case.h"
+
+#include "cases/fill.h"
+#include "cases/words.h"
+
+static assay_status refuse_dtype(const char *word, assay_error *error) {
+    spelling spelling = {.word = word};
+    for (assay_dtype dtype = 0; dtype < ASSAY_DTYPE_COUNT; dtype++)
+        spelling_offer(&spelling, dtype_name(dtype));
+    return spelling_refuse(&spelling, "dtype", error);
+}
+
+// `text` is NULL for a name that stands alone.
+static assay_status read_attribute(char *text, const assay_parameter *parameter, assay_attribute *attribute,
+                                   assay_error *error) {
+    *attribute = (assay_attribute){.size = sizeof *attribute, .name = parameter->name};
+    if (parameter->syntax == ASSAY_FLAG) {
+        attribute->count = 1;
+        attribute->integers[0] = !text || strcmp(text, "1") == 0 || strcmp(text, "true") == 0;
+        bool known = attribute->integers[0] || strcmp(text, "0") == 0 || strcmp(text, "false") == 0;
+        return known ? ASSAY_OK : assay_fail(error, ASSAY_BAD_INPUT, "a flag is 0 or 1");
+    }
+    if (!text)
+        return assay_fail(error, ASSAY_BAD_INPUT, "it needs a value, after =");
+    if (parameter->syntax == ASSAY_REAL) {
+        attribute->type = ASSAY_ATTRIBUTE_REAL;
+        return read_real(text, &attribute->real) ? ASSAY_OK
+                                                 : assay_fail(error, ASSAY_BAD_INPUT, "'%.100s' is not a number", text);
+    }
+    if (parameter->syntax == ASSAY_DTYPE) {
+        assay_dtype dtype = ASSAY_F32;
+        if (!dtype_named(text, &dtype))
+            return refuse_dtype(text, error);
+        attribute->type = ASSAY_ATTRIBUTE_TEXT;
+        attribute->text = dtype_name(dtype);
+        return ASSAY_OK;
+    }
+    bool single = parameter->syntax == ASSAY_INTEGER;
+    TRY(read_list(text, single ? 1 : ASSAY_COUNT(attribute->integers), attribute->integers, &attribute->count, error));
+    return single && !attribute->count ? assay_fail(error, ASSAY_BAD_INPUT, "it takes one number") : ASSAY_OK;
+}
+
+void attribute_reset(const assay_parameter *parameter, assay_attribute *attribute) {
+    *attribute = (assay_attribute){.size = sizeof *attribute};
+    assay_error unused;
+    phrase fallback = phrase_of("%s", parameter->fallback ? parameter->fallback : "");
+    if (parameter->fallback)
+        read_attribute(fallback.text, parameter, attribute, &unused);
+}
+
+void attributes_complete(const call *call, assay_attribute attributes[ASSAY_MAX_ATTRIBUTES]) {
+    if (!call->op->complete)
+        return;
+    bound_call bound;
+    call_bind(call, NULL, &bound);
+    bound.abi.output_count = bound.abi.attribute_count = 0;
+    call->op->complete(&bound.abi, attributes);
+}
+
+static assay_status read_expectation(const char *text, assay_status *expect, assay_error *error) {
+    spelling spelling = {.word = text};
+    for (*expect = ASSAY_OK + 1; *expect <= ASSAY_SIZE_OVERFLOW; ++*expect) {
+        if (strcmp(status_name(*expect), text) == 0)
+            return ASSAY_OK;
+        spelling_offer(&spelling, status_name(*expect));
+    }
+    return spelling_refuse(&spelling, "error category", error);
+}
+
+// The names that a line may use: the op's operands, its attributes, and then these.
+typedef enum setting { FILL, SEED, EXPECT, TIMED } setting;
+
+static const char *name_at(const assay_op *op, int position) {
+    static const char *const settings[] = {"fill", "seed", "expect", "timed", NULL};
+    int operands = op_operand_count(op), attributes = op_attribute_count(op);
+    if (position < operands)
+        return op_operand(op, position)->name;
+    return position < operands + attributes ? op->attributes[position - operands].name
+                                            : settings[position - operands - attributes];
+}
+
+static assay_status read_value(test_case *parsed, int position, char *value, assay_error *error) {
+    const assay_op *op = parsed->call.op;
+    int attribute = position - op_operand_count(op), which = attribute - op_attribute_count(op);
+    if (attribute >= 0 && which < 0)
+        return read_attribute(value, &op->attributes[attribute], &parsed->call.attributes[attribute], error);
+    if (which == TIMED) {
+        parsed->timed = true;
+        return value ? assay_fail(error, ASSAY_BAD_INPUT, "it takes no value") : ASSAY_OK;
+    }
+    if (!value)
+        return assay_fail(error, ASSAY_BAD_INPUT, "it needs a value, after =");
+    if (which == FILL)
+        return fill_named(value, &parsed->fill, error);
+    if (which == EXPECT)
+        return read_expectation(value, &parsed->expect, error);
+    if (which == SEED) {
+        bool valid = read_integer(value, &parsed->seed) && parsed->seed >= 0 && parsed->seed < SEED_LIMIT;
+        return valid ? ASSAY_OK : assay_fail(error, ASSAY_BAD_INPUT, "a seed is a whole number from 0 to 2^53 - 1");
+    }
+    parsed->call.operands[position].present = true;
+    return layout_read(value, &parsed->call, position, &parsed->layouts[position], error);
+}
+
+static assay_status read_word(test_case *parsed, char *word, uint32_t *seen, assay_error *error) {
+    char whole[101] = "", *value = word;
+    APPEND(whole, "%s", word);
+    spelling spelling = {.word = strsep(&value, "=")};
+    const assay_op *op = parsed->call.op;
+    for (int position = 0; name_at(op, position); position++) {
+        if (strcmp(name_at(op, position), spelling.word) != 0)
+            continue;
+        if (*seen >> position & 1)
+            return assay_fail(error, ASSAY_BAD_INPUT, "'%s': %s is given twice", whole, spelling.word);
+        *seen |= 1U << position;
+        return read_value(parsed, position, value, error) == ASSAY_OK ? ASSAY_OK : error_at(error, "'%s'", whole);
+    }
+    for (int position = 0; name_at(op, position); position++)
+        spelling_offer(&spelling, name_at(op, position));
+    return spelling_refuse(&spelling, phrase_of("%s of %s,", value ? "operand or attribute" : "word", op->name).text,
+                           error);
+}
+
+static assay_dtype usual_dtype(const call *call, int input) {
+    return call->op->inputs[input].dtypes ? call->op->inputs[input].dtype : call->dtype;
+}
+
+assay_status case_read(const op_set *ops, const char *line, test_case *parsed, assay_error *error) {
+    char words[MAX_LINE_BYTES + 1], *rest = words;
+    if (snprintf(words, sizeof words, "%s", line) > MAX_LINE_BYTES)
+        return assay_fail(error, ASSAY_BAD_INPUT, "the line is longer than the limit of %d bytes", MAX_LINE_BYTES);
+    tidy(words);
+    *parsed = (test_case){.seed = -1};
+    call *call = &parsed->call;
+    spelling spelling = {.word = strsep(&rest, " ")};
+    call->op = op_named(ops, spelling.word);
+    if (!call->op) {
+        for (int i = 0; op_at(ops, i); i++)
+            spelling_offer(&spelling, op_at(ops, i)->name);
+        static const char *const keywords[] = {"let", "include", "pairwise", "if"};
+        for (int i = 0; i < ASSAY_COUNT(keywords); i++)
+            spelling_offer(&spelling, keywords[i]);
+        spelling_refuse(&spelling, "op", error);
+        return ASSAY_BAD_INPUT;
+    }
+    const char *dtype = strsep(&rest, " ");
+    if (!dtype || strchr(dtype, '='))
+        return assay_fail(error, ASSAY_BAD_INPUT, "'%s' needs a dtype as the next word, one of: %s", spelling.word,
+                          dtypes_phrase(call->op->dtypes).text);
+    if (!dtype_named(dtype, &call->dtype))
+        return refuse_dtype(dtype, error);
+    for (int i = 0; i < op_input_count(call->op); i++)
+        call->operands[i].dtype = usual_dtype(call, i);
+    for (int i = 0; i < op_attribute_count(call->op); i++)
+        attribute_reset(&call->op->attributes[i], &call->attributes[i]);
+    for (uint32_t seen = 0; rest;)
+        TRY(read_word(parsed, strsep(&rest, " "), &seen, error));
+    if (parsed->timed && parsed->expect)
+        return assay_fail(error, ASSAY_BAD_INPUT, "'timed': a call that must be refused cannot be timed");
+    return ASSAY_OK;
+}
+
+// Gives an operand that has its shape and dtype its storage and strides.
+static assay_status place(test_case *parsed, int operand, assay_error *error) {
+    tensor *operands = parsed->call.operands, *own = &operands[operand];
+    layout *layout = &parsed->layouts[operand];
+    const char *name = op_operand(parsed->call.op, operand)->name;
+    if (placement_settle(&layout->placement, own->rank, error) != ASSAY_OK)
+        return error_at(error, "'%s'", name);
+    own->storage = layout->is_alias ? operands[layout->alias].storage : operand;
+    // An alias that says nothing of its own layout has that of the operand of the same shape that it names.
+    while (layout->is_alias && placement_is_plain(&layout->placement) &&
+           tensor_same_shape(&operands[layout->alias], own->rank, own->shape))
+        layout = &parsed->layouts[layout->alias];
+    placement_apply(&layout->placement, own);
+    byte_range span;
+    int value_count = parsed->layouts[operand].value_count;
+    if (tensor_span(own, &span) && value_count > tensor_count(own))
+        return assay_fail(error, ASSAY_BAD_INPUT, "'%s': there are %d values for %" PRId64 " elements", name,
+                          value_count, tensor_count(own));
+    return ASSAY_OK;
+}
+
+static assay_status resolve_input(test_case *parsed, int input, assay_error *error) {
+    call *call = &parsed->call;
+    tensor *own = &call->operands[input];
+    layout *layout = &parsed->layouts[input];
+    if (!own->present && call->op->inputs[input].roles & ASSAY_OPTIONAL)
+        return ASSAY_OK;
+    if (!layout->has_shape && layout->is_alias) {
+        own->rank = call->operands[layout->alias].rank;
+        memcpy(own->shape, call->operands[layout->alias].shape, sizeof own->shape);
+    } else if (!layout->has_shape) {
+        const char *name = call->op->inputs[input].name;
+        return assay_fail(error, ASSAY_BAD_INPUT, "%s needs the shape of '%s', as in: %s %s %s", call->op->name, name,
+                          call->op->name, dtype_name(call->dtype), call->op->example);
+    }
+    layout->has_shape = true;
+    layout->has_dtype = own->dtype != usual_dtype(call, input);
+    return place(parsed, input, error);
+}
+
+// `inferred` is NULL for an invalid call, whose outputs are like its first input unless the line says otherwise.
+static assay_status resolve_output(test_case *parsed, int operand, const assay_shape *inferred, assay_error *error) {
+    const tensor *first = &parsed->call.operands[0];
+    tensor *own = &parsed->call.operands[operand];
+    layout *layout = &parsed->layouts[operand];
+    int rank = inferred ? inferred->rank : first->rank;
+    const int64_t *extents = inferred ? inferred->extent : first->shape;
+    assay_dtype dtype = inferred ? inferred->dtype : parsed->call.dtype;
+    layout->has_shape = layout->has_shape && !tensor_same_shape(own, rank, extents);
+    layout->has_dtype = layout->has_dtype && own->dtype != dtype;
+    if (!layout->has_shape) {
+        own->rank = rank;
+        memcpy(own->shape, extents, sizeof own->shape);
+    }
+    own->dtype = layout->has_dtype ? own->dtype : dtype;
+    own->present = true;
+    return place(parsed, operand, error);
+}
+
+assay_status case_resolve(test_case *parsed, assay_error *error) {
+    call *call = &parsed->call;
+    int inputs = op_input_count(call->op), operands = op_operand_count(call->op);
+    for (int i = 0; i < operands; i++) {
+        const layout *layout = &parsed->layouts[i];
+        if (layout->is_alias && layout->alias < inputs && !call->operands[layout->alias].present)
+            return assay_fail(error, ASSAY_BAD_INPUT, "'alias(%s)': the line has no such operand",
+                              call->op->inputs[layout->alias].name);
+        if (i < inputs)
+            TRY(resolve_input(parsed, i, error));
+    }
+    for (int i = 0; i < op_attribute_count(call->op); i++)
+        if (call->op->attributes[i].required && !call->attributes[i].name)
+            return assay_fail(error, ASSAY_BAD_INPUT, "%s needs the attribute '%s', as in: %s %s %s", call->op->name,
+                              call->op->attributes[i].name, call->op->name, dtype_name(call->dtype), call->op->example);
+    attributes_complete(call, call->attributes);
+    assay_shape shapes[ASSAY_MAX_OUTPUTS];
+    assay_error refusal = NO_ERROR;
+    bool valid = call_infer(call, shapes, &refusal) == ASSAY_OK;
+    for (int i = inputs; i < operands; i++)
+        TRY(resolve_output(parsed, i, valid ? &shapes[i - inputs] : NULL, error));
+    return ASSAY_OK;
+}
+
+assay_status case_parse(const op_set *ops, const char *line, test_case *parsed, assay_error *error) {
+    TRY(case_read(ops, line, parsed, error));
+    return case_resolve(parsed, error);
+}
+
+assay_status case_validate(const test_case *parsed, assay_error *error) {
+    const call *call = &parsed->call;
+    TRY(call_validate(call, error));
+    for (int i = 0; i < op_input_count(call->op); i++) {
+        if (!(call->op->inputs[i].roles & ASSAY_INDICES) || !call->operands[i].present)
+            continue;
+        // The fills draw indices in range, so the only one of theirs to check is 0, on an axis that may be empty.
+        const layout *layout = &parsed->layouts[i];
+        tensor listed = {.dtype = ASSAY_I64, .rank = 1, .strides = {1}};
+        listed.shape[0] = smaller(larger(layout->value_count, 1), tensor_count(&call->operands[i]));
+        DLTensor view = tensor_view(&listed, (void *)layout->values);
+        TRY(call_validate_indices(call, &view, error));
+    }
+    return ASSAY_OK;
+}

@@ -1,0 +1,103 @@
+// The fills that plant values by an element's place in the row that an op combines.
+#include "cases/draw.h"
+
+typedef struct place {
+    int64_t row, position;
+    int64_t turn; // counts the rows through all draws
+} place;
+
+static place place_of(const drawing *drawing, int64_t index) {
+    int64_t at[2] = {0, 0}, scale[2] = {1, 1};
+    for (int i = 0; i < drawing->run_count; i++) {
+        int along = drawing->runs[i].along;
+        int64_t extent = drawing->runs[i].extent, outer = i + 1 < drawing->run_count ? index / extent : 0;
+        at[along] += (index - outer * extent) * scale[along];
+        scale[along] *= extent;
+        index = outer;
+    }
+    return (place){at[0], at[1], at[0] + drawing->draw * drawing->rows};
+}
+
+// `paired` and `large`. A permutation of the row puts 7 or 8 single terms first and then the pairs. Both factors of a
+// product pair the same positions in all their rows, and the second one makes the pair cancel.
+assay_value draw_paired(const drawing *drawing, int64_t index, uint64_t bits) {
+    place place = place_of(drawing, index);
+    uint64_t shift = random_words(drawing->shared, drawing->factor ? 0 : (uint64_t)place.row, 2).v[0] >> 1;
+    int64_t order = (int64_t)(((__uint128_t)place.position * drawing->scrambler + (shift % (uint64_t)drawing->length)) %
+                              (uint64_t)drawing->length);
+    int64_t singles = 8 - drawing->length % 2;
+    // `large` has terms that are multiples of 256 and come near the top of f16, while their sum stays well inside it.
+    bool large = drawing->fill == ASSAY_FILL_LARGE;
+    double unit = !large ? 1 : drawing->factor ? 16 : 256;
+    int64_t most = 4;
+    if (order >= singles) {
+        bits = random_words(drawing->key, (uint64_t)(place.row * drawing->length + (order - singles) / 2), 3).v[0];
+        bits ^= (uint64_t)(drawing->factor != 1 && (order - singles) % 2);
+        most = !large ? 4 : drawing->factor ? 15 : 127;
+    }
+    return value_of(drawing, (bits & 1 ? -unit : unit) * (double)(1 + random_below(bits, most)));
+}
+
+// Places in a row: two anywhere, and one among the last 16.
+typedef struct spots {
+    int64_t one, other, tail;
+} spots;
+
+static spots spots_of(const drawing *drawing, place place) {
+    philox4x64_ctr_t bits = random_words(drawing->key, (uint64_t)place.row, 4);
+    int64_t length = drawing->length;
+    return (spots){random_below(bits.v[0], length), random_below(bits.v[1], length),
+                   length - 1 - random_below(bits.v[2], smaller(length, 16))};
+}
+
+// `peak` and `trough`: one element, or two equal ones, so far beyond the rest that exp of the gap overflows.
+assay_value draw_peak(const drawing *drawing, int64_t index, uint64_t bits) {
+    place place = place_of(drawing, index);
+    spots spots = spots_of(drawing, place);
+    int64_t last = drawing->length - 1;
+    const int64_t peaks[PEAK_PATTERNS][2] = {{last, last},
+                                             {0, 0},
+                                             {spots.one, spots.other},
+                                             {spots.tail, spots.tail},
+                                             {spots.one, spots.one},
+                                             {spots.one, last},
+                                             {spots.other, spots.one},
+                                             {spots.other, spots.other}};
+    const int64_t *peak = peaks[place.turn % PEAK_PATTERNS];
+    double height = drawing->dtype == ASSAY_F64 ? 800 : 100;
+    if (place.position == peak[0] || place.position == peak[1])
+        return value_of(drawing, drawing->fill == ASSAY_FILL_PEAK ? height : -height);
+    return drawing->format->digits ? draw_signed(drawing, index, bits) : draw_integers(drawing, index, bits);
+}
+
+// Each row gets one pattern, so that a NaN in one does not hide the infinity in another.
+assay_value draw_special_rows(const drawing *drawing, int64_t index, uint64_t bits) {
+    place place = place_of(drawing, index);
+    assay_value plain = draw_signed(drawing, index, bits);
+    // Three rows in four of a second factor stay plain, or few products would be finite.
+    if (drawing->factor == 2 && place.turn % 4 != 3)
+        return plain;
+    spots spots = spots_of(drawing, place);
+    int64_t at = place.position, last = drawing->length - 1;
+    double subnormal = drawing->format->digits ? ldexp(plain.real, drawing->format->min_exponent) : 1;
+    const struct {
+        bool here;
+        double value;
+    } patterns[SPECIAL_PATTERNS] = {
+        {at == last, NAN},
+        {at == 0, NAN},
+        {true, -INFINITY},
+        {at == last, INFINITY},
+        {true, subnormal},
+        {at == spots.one || at == spots.other, NAN},
+        {true, INFINITY},
+        {at == spots.one || at == spots.other, at == spots.one ? INFINITY : -INFINITY},
+        {true, -0.0},
+        {at != spots.tail, -INFINITY},
+        {at == 0, -INFINITY},
+        {true, bits & 1 ? -0.0 : 0.0},
+        {at == spots.tail, NAN},
+    };
+    int64_t pattern = (drawing->factor == 2 ? place.turn / 4 : place.turn) % SPECIAL_PATTERNS;
+    return patterns[pattern].here ? value_of(drawing, patterns[pattern].value) : plain;
+}

@@ -1,0 +1,258 @@
+// Gathers the cases of a run from suites, golden files, folders and single lines.
+#include "cases/suite.h"
+
+#include "cases/expand.h"
+#include "cases/fill.h"
+#include "cases/golden.h"
+#include "cases/words.h"
+#include <errno.h>
+#include <fnmatch.h>
+#include <fts.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+enum { MAX_SUITE_READS = 10000, MAX_INCLUDE_DEPTH = 32 };
+
+// A suite that is being read, and the line that it is at.
+typedef struct reader {
+    case_list *list;
+    const struct reader *includer;
+    json_t *variables;
+    int *reads;
+    struct stat identity;
+    listed_case origin;
+    bool wanted; // false for a line that is meant for another device, which is only checked
+} reader;
+
+// The list's own copy of a text. `*added` tells whether it is new.
+static const char *keep(case_list *list, const char *kind, const char *text, bool *added) {
+    if (!list->texts)
+        list->texts = json_pack("{s{}s{}}", "case", "other");
+    json_t *set = json_object_get(list->texts, kind);
+    *added = !json_object_get(set, text);
+    if (*added && json_object_set_new_nocheck(set, text, json_null()))
+        return NULL;
+    return json_object_iter_key(json_object_iter_at(set, text));
+}
+
+static const char *keep_text(case_list *list, const char *text) {
+    bool added = false;
+    return keep(list, "other", text, &added);
+}
+
+static bool is_large(const test_case *parsed) {
+    double bytes = 0, flops = 0;
+    if (!parsed->expect)
+        call_cost(&parsed->call, &bytes, &flops);
+    for (int i = 0; i < op_operand_count(parsed->call.op); i++) {
+        byte_range span;
+        if (parsed->call.operands[i].present && tensor_span(&parsed->call.operands[i], &span))
+            bytes = fmax(bytes, (double)(span.high - span.low));
+    }
+    return bytes > 64e6 || flops > 1e9;
+}
+
+static assay_status add_case(case_list *list, listed_case listed, const test_case *parsed, assay_error *error) {
+    bool chosen = list->filter_count == 0;
+    for (int i = 0; i < list->filter_count; i++)
+        chosen |= fnmatch(list->filters[i], listed.name, FNM_CASEFOLD) == 0;
+    if (!chosen)
+        return ASSAY_OK;
+    listed.name = keep(list, "case", listed.name, &chosen);
+    if (!listed.name || !listed.path)
+        return out_of_memory(error);
+    if (!chosen)
+        return ASSAY_OK;
+    if (list->count == MAX_CASES)
+        return assay_fail(error, ASSAY_BAD_INPUT, "the run has more cases than the limit of %d", MAX_CASES);
+    if (list->count == list->capacity) {
+        listed_case *grown = reallocarray(list->cases, (size_t)(2 * list->capacity + 64), sizeof *grown);
+        if (!grown)
+            return out_of_memory(error);
+        list->cases = grown;
+        list->capacity = 2 * list->capacity + 64;
+    }
+    listed.op = parsed->call.op;
+    listed.timed = parsed->timed;
+    listed.large = is_large(parsed);
+    list->cases[list->count++] = listed;
+    return ASSAY_OK;
+}
+
+static assay_status add_fills(const char *line, void *context, assay_error *error) {
+    const reader *reader = context;
+    test_case parsed;
+    TRY(case_parse(reader->list->ops, line, &parsed, error));
+    if (!parsed.expect && case_validate(&parsed, error) != ASSAY_OK) {
+        assay_status category = error->category;
+        error_as_bad_input(error);
+        APPEND(error->detail, "\n  To test that this call is refused, add expect=%s", status_name(category));
+        return ASSAY_BAD_INPUT;
+    }
+    listed_case listed = reader->origin;
+    listed.only_fill = parsed.fill != 0;
+    unsigned fills = parsed.fill || parsed.expect ? parsed.fill : fills_of(parsed.call.op, parsed.call.dtype);
+    parsed.timed |= reader->list->time_all && !parsed.expect;
+    while (reader->wanted) {
+        case_line canonical;
+        parsed.fill = fills & -fills;
+        case_print(&parsed, &canonical);
+        if (strlen(canonical.text) > MAX_LINE_BYTES - sizeof " seed=9007199254740991")
+            return assay_fail(error, ASSAY_BAD_INPUT, "the case grows past the limit of %d bytes", MAX_LINE_BYTES);
+        listed.name = canonical.text;
+        TRY(add_case(reader->list, listed, &parsed, error));
+        parsed.timed = false;
+        if (!(fills &= fills - 1))
+            break;
+    }
+    return ASSAY_OK;
+}
+
+static assay_status read_suite(case_list *list, const char *path, const reader *includer, assay_error *error);
+
+static assay_status include(const reader *reader, char *name, assay_error *error) {
+    size_t length = strlen(name);
+    if (length >= 2 && name[0] == '"' && name[length - 1] == '"') {
+        name[length - 1] = '\0';
+        name++;
+    }
+    if (!*name)
+        return assay_fail(error, ASSAY_BAD_INPUT, "'include' needs the path of a suite");
+    const char *own = reader->origin.path, *slash = strrchr(own, '/');
+    char *path = NULL;
+    if (asprintf(&path, "%.*s%s", slash && *name != '/' ? (int)(slash + 1 - own) : 0, own, name) < 0)
+        return out_of_memory(error);
+    assay_status status = read_suite(reader->list, path, reader, error);
+    free(path);
+    return status;
+}
+
+static assay_status read_condition(reader *reader, char **line, assay_error *error) {
+    char *condition = after_keyword(*line, "if");
+    if (!condition)
+        return ASSAY_OK;
+    char *on_gpu = after_keyword(condition, "gpu");
+    *line = on_gpu ? on_gpu : after_keyword(condition, "cpu");
+    reader->wanted = reader->wanted && (on_gpu != NULL) == reader->list->on_gpu;
+    if (*line)
+        return ASSAY_OK;
+    tidy(condition);
+    spelling spelling = {.word = strsep(&condition, " ")};
+    spelling_offer(&spelling, "gpu");
+    spelling_offer(&spelling, "cpu");
+    spelling_refuse(&spelling, "condition", error);
+    return ASSAY_BAD_INPUT;
+}
+
+static assay_status read_suite_line(char *line, int number, void *context, assay_error *error) {
+    reader reader = *(struct reader *)context;
+    line[strcspn(line, "#")] = '\0';
+    line = trim(line);
+    if (!*line)
+        return ASSAY_OK;
+    TRY(read_condition(&reader, &line, error));
+    char *rest = after_keyword(line, "include");
+    if (rest)
+        return reader.wanted ? include(&reader, rest, error) : ASSAY_OK;
+    tidy(line);
+    if ((rest = after_keyword(line, "let")))
+        return reader.wanted ? define_variables(reader.variables, rest, error) : ASSAY_OK;
+    reader.origin.line = number;
+    reader.origin.source = keep_text(reader.list, line);
+    if (!reader.origin.source)
+        return out_of_memory(error);
+    sample sample = {.key = {(uint64_t)reader.list->seed, hash_bytes(HASH_START, line, strlen(line))}};
+    if ((rest = after_keyword(line, "pairwise")) && *rest >= '0' && *rest <= '9')
+        sample.at_least = strtoll(rest, &rest, 10);
+    return expand_line(rest ? rest : line, reader.variables, rest ? &sample : NULL, add_fills, &reader, error);
+}
+
+static assay_status read_suite(case_list *list, const char *path, const reader *includer, assay_error *error) {
+    int reads = 0, depth = 0;
+    reader reader = {.list = list, .includer = includer, .reads = includer ? includer->reads : &reads, .wanted = true};
+    if (stat(path, &reader.identity) != 0)
+        return assay_fail(error, ASSAY_BAD_INPUT, "%s: %s", path, strerror(errno));
+    for (const struct reader *outer = includer; outer; outer = outer->includer, depth++)
+        if (outer->identity.st_dev == reader.identity.st_dev && outer->identity.st_ino == reader.identity.st_ino)
+            return assay_fail(error, ASSAY_BAD_INPUT, "include cycle: %s includes itself", path);
+    if (++*reader.reads > MAX_SUITE_READS || depth > MAX_INCLUDE_DEPTH)
+        return assay_fail(error, ASSAY_BAD_INPUT, "the suite is past the limit of %d includes, %d deep",
+                          MAX_SUITE_READS, MAX_INCLUDE_DEPTH);
+    bool added = false;
+    reader.origin.path = keep(list, "other", path, &added);
+    if (!reader.origin.path)
+        return out_of_memory(error);
+    if (added && S_ISREG(reader.identity.st_mode))
+        json_array_append_new(list->suites = list->suites ? list->suites : json_array(), json_string_nocheck(path));
+    reader.variables = includer ? json_incref(includer->variables) : json_object();
+    assay_status status = read_lines(path, read_suite_line, &reader, error);
+    json_decref(reader.variables);
+    return status;
+}
+
+assay_status case_list_add_line(case_list *list, const char *line, int number, assay_error *error) {
+    int reads = 0;
+    list->variables = list->variables ? list->variables : json_object();
+    reader reader = {.list = list, .variables = list->variables, .reads = &reads, .origin.path = "-e", .wanted = true};
+    char copy[MAX_LINE_BYTES + 1];
+    assay_status status =
+        snprintf(copy, sizeof copy, "%s", line) > MAX_LINE_BYTES
+            ? assay_fail(error, ASSAY_BAD_INPUT, "the line is longer than the limit of %d bytes", MAX_LINE_BYTES)
+            : read_suite_line(copy, number, &reader, error);
+    return status == ASSAY_OK ? status : error_at(error, "-e:%d", number);
+}
+
+static assay_status add_golden(case_list *list, const char *path, assay_error *error) {
+    golden golden;
+    assay_status status = golden_read(list->ops, path, &golden, error);
+    if (status == ASSAY_OK) {
+        case_line name;
+        case_print(&golden.parsed, &name);
+        // Two files of one name and shape are told apart by their data.
+        APPEND(name.text, " golden=%s@%08" PRIx32, basename(path), (uint32_t)(golden.hash >> 32));
+        status = add_case(list, (listed_case){.name = name.text, .path = keep_text(list, path), .only_fill = true},
+                          &golden.parsed, error);
+    }
+    golden_free(&golden);
+    return status;
+}
+
+static bool has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, extension) == 0;
+}
+
+static assay_status add_file(case_list *list, const char *path, assay_error *error) {
+    return has_extension(path, ".safetensors") ? add_golden(list, path, error) : read_suite(list, path, NULL, error);
+}
+
+static int by_name(const FTSENT **a, const FTSENT **b) {
+    return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+assay_status case_list_add_path(case_list *list, const char *path, assay_error *error) {
+    FTS *walk = fts_open((char *[]){(char *)path, NULL}, FTS_LOGICAL | FTS_NOCHDIR, by_name);
+    if (!walk)
+        return assay_fail(error, ASSAY_BAD_INPUT, "'%s': %s", path, strerror(errno));
+    assay_status status = ASSAY_OK;
+    for (FTSENT *entry = NULL; status == ASSAY_OK && (entry = fts_read(walk));) {
+        bool named = entry->fts_level == 0, folder = entry->fts_info == FTS_D || entry->fts_info == FTS_DP;
+        // Hidden files are an editor's or a file manager's, such as the ._ twins that macOS leaves.
+        if (!named && *entry->fts_name == '.')
+            fts_set(walk, entry, FTS_SKIP);
+        else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS)
+            status = assay_fail(error, ASSAY_BAD_INPUT, "%s: %s", entry->fts_path, strerror(entry->fts_errno));
+        else if (!folder &&
+                 (named || has_extension(entry->fts_name, ".suite") || has_extension(entry->fts_name, ".safetensors")))
+            status = add_file(list, entry->fts_path, error);
+    }
+    fts_close(walk);
+    return status;
+}
+
+void case_list_free(case_list *list) {
+    free(list->cases);
+    json_decref(list->suites);
+    json_decref(list->texts);
+    json_decref(list->variables);
+}

@@ -1,0 +1,41 @@
+// Gathers the cases of a run from suites, golden files, folders and single lines.
+#ifndef CASES_SUITE_H
+#define CASES_SUITE_H
+
+#include "cases/case.h"
+#include <jansson.h>
+
+#define MAX_CASES 10000000
+
+typedef struct listed_case {
+    const char *name;   // the canonical line
+    const char *path;   // of the suite or golden file, or "-e"
+    const char *source; // the suite line as written; NULL for a golden file
+    const assay_op *op;
+    int line;
+    bool timed;
+    bool large;     // worth all the cores, and maybe all the memory
+    bool only_fill; // its line named the fill, so no other stands beside it
+} listed_case;
+
+typedef struct case_list {
+    // What the caller chooses.
+    const op_set *ops;
+    int64_t seed;
+    const char *const *filters; // globs, of which a case must match one, if there are any
+    int filter_count;
+    bool on_gpu;   // for lines that start with `if`
+    bool time_all; // as if every valid line said `timed`
+
+    listed_case *cases;
+    int64_t count, capacity;
+    json_t *suites;    // the paths of those that are regular files
+    json_t *texts;     // owns the strings, and tells a case that is there already
+    json_t *variables; // those of single lines
+} case_list;
+
+assay_status case_list_add_path(case_list *list, const char *path, assay_error *error);
+assay_status case_list_add_line(case_list *list, const char *line, int number, assay_error *error);
+void case_list_free(case_list *list);
+
+#endif

@@ -1,0 +1,13 @@
+// Gathers what the wrong elements of an output have in common.
+#ifndef JUDGE_EVIDENCE_H
+#define JUDGE_EVIDENCE_H
+
+#include "judge/compare.h"
+
+// `want` is the expected value in the output's dtype.
+void evidence_add(entry *entry, const tensor *shape, int64_t element, const expected *expected, assay_value want,
+                  assay_value got);
+// Adds what one thread found.
+void entry_merge(entry *all, const entry *part);
+
+#endif

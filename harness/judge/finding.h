@@ -1,0 +1,26 @@
+// What a check found wrong.
+#ifndef JUDGE_FINDING_H
+#define JUDGE_FINDING_H
+
+#include "core/base.h"
+
+// It holds no pointers, so that it can pass between processes.
+typedef struct finding {
+    char check[16];    // the check that failed; empty when none did
+    char kind[32];     // the likely cause in a word or two; empty when the evidence shows none
+    char reason[2304]; // on a skip, why; on a pass, a remark
+    char cluster[256], cause[256];
+    int64_t wrong, elements;
+} finding;
+
+__attribute__((format(printf, 3, 4))) static inline void finding_set(finding *finding, const char *check,
+                                                                     const char *format, ...) {
+    *finding = (struct finding){0};
+    APPEND(finding->check, "%s", check);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(finding->reason, sizeof finding->reason, format, arguments);
+    va_end(arguments);
+}
+
+#endif

@@ -1,0 +1,41 @@
+// Device and host memory that outlasts a case, since mapping and pinning it cost more than a small case does.
+#ifndef RUNTIME_POOL_H
+#define RUNTIME_POOL_H
+
+#include "runtime/device.h"
+
+#define POOL_SLOTS 64
+// Buffers up to this size are always kept, and are pinned on request.
+#define SMALL_BUFFER_BYTES (16 << 20)
+
+typedef struct host_block {
+    char *memory;
+    size_t bytes;
+    bool pinned;
+} host_block;
+
+// A slot holds one buffer. Its contents last until the slot is asked for more bytes, or the pool is trimmed.
+typedef struct pool {
+    const device *device;
+    assay_block blocks[POOL_SLOTS];
+    host_block hosts[POOL_SLOTS];
+} pool;
+
+assay_status pool_device(pool *pool, int slot, int64_t bytes, assay_block *block, assay_error *error);
+// Pages that are never touched cost nothing, unless the buffer is `dense`.
+assay_status pool_host(pool *pool, int slot, int64_t bytes, bool dense, char **memory, assay_error *error);
+// Frees the buffers above a size.
+void pool_trim(pool *pool, size_t above);
+
+// The allocator that a kernel is offered. It knows what the kernel has not given back.
+typedef struct loans {
+    assay_allocator allocator;
+    const device *device;
+    struct loan *first;
+} loans;
+
+loans loans_on(const device *device);
+// Frees what is still out, and returns its bytes.
+int64_t loans_recall(loans *loans, int *count);
+
+#endif
