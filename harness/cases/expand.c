@@ -164,7 +164,8 @@ static assay_status add_variables(product *product, const char *text, const json
         if (!choices) {
             spelling spelling = {.word = name.text};
             const char *known = NULL;
-            json_object_foreach((json_t *)variables, known, choices) spelling_offer(&spelling, known);
+            json_object_foreach((json_t *)variables, known, choices)
+                spelling_offer(&spelling, known);
             return spelling_refuse(&spelling, "variable", error);
         }
         if (factor_named(product, use) >= 0)

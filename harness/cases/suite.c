@@ -92,7 +92,8 @@ static assay_status add_fills(const char *line, void *context, assay_error *erro
     listed_case listed = reader->origin;
     listed.only_fill = parsed.fill != 0;
     unsigned fills = parsed.fill || parsed.expect ? parsed.fill : fills_of(parsed.call.op, parsed.call.dtype);
-    parsed.timed |= reader->list->time_all && !parsed.expect;
+    parsed.timed =
+        reader->list->timing == TIME_AS_WRITTEN ? parsed.timed : reader->list->timing == TIME_ALL && !parsed.expect;
     while (reader->wanted) {
         case_line canonical;
         parsed.fill = fills & -fills;
@@ -127,21 +128,26 @@ static assay_status include(const reader *reader, char *name, assay_error *error
     return status;
 }
 
-static assay_status read_condition(reader *reader, char **line, assay_error *error) {
-    char *condition = after_keyword(*line, "if");
-    if (!condition)
-        return ASSAY_OK;
-    char *on_gpu = after_keyword(condition, "gpu");
-    *line = on_gpu ? on_gpu : after_keyword(condition, "cpu");
-    reader->wanted = reader->wanted && (on_gpu != NULL) == reader->list->on_gpu;
-    if (*line)
-        return ASSAY_OK;
-    tidy(condition);
-    spelling spelling = {.word = strsep(&condition, " ")};
-    spelling_offer(&spelling, "gpu");
-    spelling_offer(&spelling, "cpu");
-    spelling_refuse(&spelling, "condition", error);
-    return ASSAY_BAD_INPUT;
+// Takes any number of "if CONDITION" off the front of a line.
+static assay_status read_conditions(reader *reader, char **line, assay_error *error) {
+    const case_list *list = reader->list;
+    const struct {
+        const char *name;
+        bool holds;
+    } conditions[] = {{"gpu", list->on_gpu}, {"cpu", !list->on_gpu}, {"plugin", list->has_plugin}};
+    for (char *rest = NULL; (rest = after_keyword(*line, "if"));) {
+        spelling spelling = {.word = strsep(&rest, " \t")};
+        int i = 0;
+        for (; i < ASSAY_COUNT(conditions) && strcasecmp(conditions[i].name, spelling.word) != 0; i++)
+            spelling_offer(&spelling, conditions[i].name);
+        if (i == ASSAY_COUNT(conditions))
+            return spelling_refuse(&spelling, "condition", error);
+        if (!rest)
+            return assay_fail(error, ASSAY_BAD_INPUT, "nothing follows 'if %s'", spelling.word);
+        reader->wanted &= conditions[i].holds;
+        *line = trim(rest);
+    }
+    return ASSAY_OK;
 }
 
 static assay_status read_suite_line(char *line, int number, void *context, assay_error *error) {
@@ -150,7 +156,7 @@ static assay_status read_suite_line(char *line, int number, void *context, assay
     line = trim(line);
     if (!*line)
         return ASSAY_OK;
-    TRY(read_condition(&reader, &line, error));
+    TRY(read_conditions(&reader, &line, error));
     char *rest = after_keyword(line, "include");
     if (rest)
         return reader.wanted ? include(&reader, rest, error) : ASSAY_OK;
@@ -190,16 +196,17 @@ static assay_status read_suite(case_list *list, const char *path, const reader *
     return status;
 }
 
-assay_status case_list_add_line(case_list *list, const char *line, int number, assay_error *error) {
+assay_status case_list_add_line(case_list *list, const char *line, const char *origin, int number, assay_error *error) {
     int reads = 0;
     list->variables = list->variables ? list->variables : json_object();
-    reader reader = {.list = list, .variables = list->variables, .reads = &reads, .origin.path = "-e", .wanted = true};
+    reader reader = {
+        .list = list, .variables = list->variables, .reads = &reads, .origin.path = origin, .wanted = true};
     char copy[MAX_LINE_BYTES + 1];
     assay_status status =
         snprintf(copy, sizeof copy, "%s", line) > MAX_LINE_BYTES
             ? assay_fail(error, ASSAY_BAD_INPUT, "the line is longer than the limit of %d bytes", MAX_LINE_BYTES)
             : read_suite_line(copy, number, &reader, error);
-    return status == ASSAY_OK ? status : error_at(error, "-e:%d", number);
+    return status == ASSAY_OK ? status : error_at(error, "%s:%d", origin, number);
 }
 
 static assay_status add_golden(case_list *list, const char *path, assay_error *error) {

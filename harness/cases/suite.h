@@ -24,8 +24,8 @@ typedef struct case_list {
     int64_t seed;
     const char *const *filters; // globs, of which a case must match one, if there are any
     int filter_count;
-    bool on_gpu;   // for lines that start with `if`
-    bool time_all; // as if every valid line said `timed`
+    bool on_gpu, has_plugin; // for lines that start with `if`
+    enum { TIME_AS_WRITTEN, TIME_ALL, TIME_NONE } timing;
 
     listed_case *cases;
     int64_t count, capacity;
@@ -35,7 +35,8 @@ typedef struct case_list {
 } case_list;
 
 assay_status case_list_add_path(case_list *list, const char *path, assay_error *error);
-assay_status case_list_add_line(case_list *list, const char *line, int number, assay_error *error);
+// `origin` names where the line comes from, and must outlast the list.
+assay_status case_list_add_line(case_list *list, const char *line, const char *origin, int number, assay_error *error);
 void case_list_free(case_list *list);
 
 #endif

@@ -98,6 +98,9 @@ double bound_of(const rule *rule, const expected *expected) {
     case ASSAY_GELU:
         bound = 20 * u * (scale + t);
         break;
+    case ASSAY_EMPIRICAL:
+        bound = scale;
+        break;
     default:
         break;
     }

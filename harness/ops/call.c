@@ -20,7 +20,8 @@ void call_bind(const call *call, char *const *origins, bound_call *bound) {
                               .attribute_count = attributes,
                               .inputs = bound->operands,
                               .outputs = bound->operands + inputs,
-                              .attributes = bound->attributes};
+                              .attributes = bound->attributes,
+                              .data = call->op->data};
 }
 
 phrase attribute_phrase(const assay_attribute *attribute) {

@@ -19,11 +19,23 @@ path home_path(const char *format, ...) {
     return made;
 }
 
+// A Python module becomes a plugin through the bridge, which is a library of ours with one function.
+static assay_status open_module(const char *file, const assay_plugin **plugin, assay_error *error) {
+    void *bridge = dlopen(home_path("plugins/python.so").text, RTLD_NOW | RTLD_LOCAL);
+    assay_status (*load)(const char *, const assay_plugin **, assay_error *) = NULL;
+    if (!bridge || !(*(void **)&load = dlsym(bridge, "assay_python_load")))
+        return assay_fail(error, ASSAY_BAD_INPUT, "the bridge to Python is not built (`make setup python`): %s",
+                          dlerror());
+    return error->category = load(file, plugin, error);
+}
+
 static assay_status open_plugin(const char *file, const assay_plugin **plugin, assay_error *error) {
     // Given a bare name, dlopen would search the library path.
     path full;
     if (!realpath(file, full.text))
         return assay_fail(error, ASSAY_BAD_INPUT, "%s", strerror(errno));
+    if (fnmatch("*.py", file, FNM_CASEFOLD) == 0)
+        return open_module(full.text, plugin, error);
     void *library = dlopen(full.text, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return assay_fail(error, ASSAY_BAD_INPUT, "it cannot be loaded: %s", dlerror());

@@ -24,6 +24,8 @@ static assay_status take_sample(const device *device, const timed_work *work, in
     if (driver->hold)
         driver->resume(device->context);
     TRY(status);
+    if (work->after)
+        TRY(work->after(work->context, error));
     TRY(device_wait(device, true, error));
     return driver->elapsed(device->context, seconds, error);
 }
@@ -68,7 +70,7 @@ assay_status measure_copy(const device *device, double *bytes_per_second, assay_
     timing timing = {0};
     assay_status status = device_set(device, block.memory, 0x3d, 2 * half, error);
     if (status == ASSAY_OK)
-        status = time_work(device, &(timed_work){NULL, enqueue_copy, &copy}, &timing, error);
+        status = time_work(device, &(timed_work){.enqueue = enqueue_copy, .context = &copy}, &timing, error);
     *bytes_per_second = 2 * (double)half / timing.median;
     device->driver->release(device->context, &block);
     return status;
@@ -106,7 +108,7 @@ assay_status measure_flops(const backend *backends, int count, assay_dtype dtype
                               0};
             timing timing = {0};
             if (burn.record->burn && backend->pieces[i].open)
-                status = time_work(device, &(timed_work){NULL, enqueue_burn, &burn}, &timing, error);
+                status = time_work(device, &(timed_work){.enqueue = enqueue_burn, .context = &burn}, &timing, error);
             if (status == ASSAY_OK && burn.flops > 0)
                 *flops_per_second = fmax(*flops_per_second, burn.flops / timing.fastest);
             status = status == ASSAY_UNSUPPORTED ? ASSAY_OK : status;

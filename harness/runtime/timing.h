@@ -8,6 +8,7 @@ typedef struct timed_work {
     assay_status (*before)(void *context, int sample, assay_error *error); // untimed; may be NULL
     assay_status (*enqueue)(void *context, assay_error *error);
     void *context;
+    assay_status (*after)(void *context, assay_error *error); // untimed; may be NULL
 } timed_work;
 
 typedef struct timing {

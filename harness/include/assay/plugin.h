@@ -49,6 +49,9 @@ typedef struct assay_kernel {
     bool contiguous;
     int alignment; // of `data`, in bytes
     int multiple;  // of every extent
+    // For a kernel that cannot choose where its results go: enqueues their copy to the outputs. It follows each `run`,
+    // and is not timed.
+    assay_status (*collect)(const assay_call *call, assay_error *error);
 } assay_kernel;
 
 typedef struct assay_backend {
@@ -144,7 +147,8 @@ typedef enum assay_accuracy {
     ASSAY_SOFTMAX,
     ASSAY_LAYERNORM,
     ASSAY_SIGMOID,
-    ASSAY_GELU
+    ASSAY_GELU,
+    ASSAY_EMPIRICAL // `scale` is the bound itself, which the reference has measured; the reports say so
 } assay_accuracy;
 
 // The ways to draw inputs, as a set. docs/cases.md describes them.
@@ -188,6 +192,10 @@ typedef struct assay_op {
     // A bit for each axis along which an input's elements combine, or -1 for an input that has no such rows.
     int (*row_axes)(const assay_call *call, int input);
     const char *synonym;
+    const char *cases; // suite lines that run when the user names no others; the default is the example
+    // Changes the inputs, in host memory, after a fill has drawn them: for an op that needs values of its own.
+    assay_status (*draw)(const assay_call *call, uint64_t seed, assay_error *error);
+    const void *data; // reaches the op's functions as `call->data`
 } assay_op;
 
 typedef enum assay_direction { ASSAY_TO_DEVICE, ASSAY_TO_HOST, ASSAY_WITHIN_DEVICE } assay_direction;

@@ -1,0 +1,30 @@
+// The commands, and the options that they share.
+#ifndef CLI_CLI_H
+#define CLI_CLI_H
+
+#include "results/journal.h"
+#include "run/request.h"
+
+// Groups of options.
+enum { OPTIONS_DEVICE = 1, OPTIONS_CASES = 2, OPTIONS_RUN = 4 };
+
+typedef struct command {
+    const char *name, *arguments, *summary, *details;
+    unsigned options;
+    // The request's paths are the words that are no options. `*exit_status` comes as 0.
+    assay_status (*run)(request *request, int *exit_status, assay_error *error);
+} command;
+
+extern const command check_command, bench_command, devices_command, list_command, report_command;
+
+// `*help` tells that --help was given. The request needs request_free after a failure too.
+assay_status read_options(const command *command, int count, char **words, request *request, bool *help,
+                          assay_error *error);
+void request_free(request *request);
+void print_help(const command *command);
+
+// Calls `visit` with each device's greeting, or with the reason why a kind has none.
+typedef void device_visitor(const char *name, const json_t *greeting, const char *problem);
+assay_status survey_devices(const request *request, device_visitor *visit, assay_error *error);
+
+#endif

@@ -1,0 +1,195 @@
+// The options that the commands share: reading them, and their help.
+#include "cli/cli.h"
+
+#include "cases/words.h"
+#include "run/crew.h"
+#include <getopt.h>
+#include <sys/random.h>
+
+typedef enum option_id {
+    DEVICE,
+    BACKEND,
+    PLUGIN,
+    LINE,
+    FILTER,
+    SEED,
+    OUT,
+    JOBS,
+    TIMEOUT,
+    REPEAT,
+    KNOWN,
+    REQUIRE,
+    SAVE_FAILURES,
+    FAIL_FAST,
+    NO_SHRINK,
+    UNTIMED,
+    HELP,
+    OPTION_COUNT
+} option_id;
+
+static const struct {
+    const char *name, *argument;
+    unsigned group;
+    const char *help;
+} options[OPTION_COUNT] = {
+    {"device", "D", OPTIONS_DEVICE,
+     "cpu, cuda[:N], hip[:N], emu32, emu64, or a plugin's; default: the best one present"},
+    {"backend", "B[,B]", OPTIONS_DEVICE, "only these backends; `assay list backends` names them"},
+    {"plugin", "FILE", OPTIONS_DEVICE, "load a plugin, and use its backends"},
+    {"line", "LINE", OPTIONS_CASES, "a suite line, such as 'add {f32,f16} a=2x3 b=3'"},
+    {"filter", "GLOB", OPTIONS_CASES, "only the cases whose canonical line matches, such as 'matmul bf16 *'"},
+    {"seed", "N|random", OPTIONS_CASES, "of the inputs and of pairwise samples; default 1"},
+    {"out", "DIR", OPTIONS_RUN, "where the reports go; default assay-reports"},
+    {"jobs", "N", OPTIONS_RUN, "worker processes; default: one a core, and 4 on a GPU"},
+    {"timeout", "S", OPTIONS_RUN, "seconds after which a kernel has hung; default 60, and ten times that for set-up"},
+    {"repeat", "N", OPTIONS_RUN, "run each case with N seeds in a row, up to its first failure"},
+    {"known", "FILE", OPTIONS_RUN, "accepted failures, a line each: BACKEND GLOB # REASON"},
+    {"require", "GLOB", OPTIONS_RUN, "a skip of a case that matches is a failure"},
+    {"save-failures", NULL, OPTIONS_RUN, "write the first failure of each group to DIR/failures as a golden file"},
+    {"fail-fast", NULL, OPTIONS_RUN, "end the run at the first failure"},
+    {"no-shrink", NULL, OPTIONS_RUN, "do not look for the smallest case that fails"},
+    {"untimed", NULL, OPTIONS_CASES, "time nothing"},
+    {"help", NULL, ~0U, "show this"},
+};
+
+void print_help(const command *command) {
+    printf("usage: assay %s %s\n\n%s\n%s\n\n", command->name, command->arguments, command->summary, command->details);
+    for (int i = 0; i < OPTION_COUNT; i++)
+        if (options[i].group & (command->options | 1U << 31))
+            printf("  %-20s %s\n",
+                   phrase_of("%s--%s %s", i == LINE ? "-e, " : "", options[i].name,
+                             options[i].argument ? options[i].argument : "")
+                       .text,
+                   options[i].help);
+}
+
+static assay_status read_count(const char *text, int64_t lowest, int64_t highest, int64_t *count, assay_error *error) {
+    if (read_integer(text, count) && *count >= lowest && *count <= highest)
+        return ASSAY_OK;
+    return assay_fail(error, ASSAY_BAD_INPUT, "'%.100s' is not a whole number from %" PRId64 " to %" PRId64, text,
+                      lowest, highest);
+}
+
+static assay_status read_backends(const char *text, settings *settings, assay_error *error) {
+    settings->choice = BACKENDS_NAMED;
+    phrase names = phrase_of("%s", text);
+    for (char *rest = names.text; rest;) {
+        const char *name = trim(strsep(&rest, ","));
+        if (!*name || settings->backend_count == MAX_BACKENDS)
+            return assay_fail(error, ASSAY_BAD_INPUT, "it takes 1 to %d names, with commas between them", MAX_BACKENDS);
+        APPEND(settings->backends[settings->backend_count], "%s", name);
+        settings->backend_count++;
+    }
+    return ASSAY_OK;
+}
+
+static assay_status read_seed(const char *text, int64_t *seed, assay_error *error) {
+    uint32_t drawn = 0;
+    if (strcmp(text, "random") != 0)
+        return read_count(text, 0, SEED_LIMIT - 1, seed, error);
+    if (getrandom(&drawn, sizeof drawn, 0) != sizeof drawn)
+        return assay_fail(error, ASSAY_SYSTEM_ERROR, "the system gives no random bytes");
+    *seed = drawn;
+    fprintf(stderr, "assay: seed %" PRId64 "\n", *seed);
+    return ASSAY_OK;
+}
+
+static assay_status read_option(option_id id, const char *text, request *request, assay_error *error) {
+    settings *settings = &request->settings;
+    strings *const lists[OPTION_COUNT] = {[LINE] = &request->lines,
+                                          [FILTER] = &request->filters,
+                                          [KNOWN] = &request->known,
+                                          [REQUIRE] = &request->required};
+    bool *const flags[OPTION_COUNT] = {[SAVE_FAILURES] = &request->save_failures,
+                                       [FAIL_FAST] = &request->fail_fast,
+                                       [NO_SHRINK] = &request->no_shrink,
+                                       [UNTIMED] = &request->untimed};
+    int64_t count = 0;
+    switch (id) {
+    case DEVICE:
+        return device_name_read(text, &settings->device, error);
+    case BACKEND:
+        return read_backends(text, settings, error);
+    case PLUGIN:
+        if (settings->plugin_count == MAX_USER_PLUGINS)
+            return assay_fail(error, ASSAY_BAD_INPUT, "there are more plugins than the limit of %d", MAX_USER_PLUGINS);
+        APPEND(settings->plugins[settings->plugin_count].text, "%s", text);
+        settings->plugin_count++;
+        return ASSAY_OK;
+    case SEED:
+        return read_seed(text, &request->seed, error);
+    case OUT:
+        request->folder = text;
+        return ASSAY_OK;
+    case JOBS:
+    case REPEAT:
+        TRY(read_count(text, 1, id == JOBS ? MAX_WORKERS : INT32_MAX, &count, error));
+        *(id == JOBS ? &request->jobs : &request->repeats) = (int)count;
+        return ASSAY_OK;
+    case TIMEOUT:
+        return read_real(text, &settings->timeout) && settings->timeout > 0
+                   ? ASSAY_OK
+                   : assay_fail(error, ASSAY_BAD_INPUT, "'%.100s' is not a number of seconds above 0", text);
+    default:
+        if (lists[id])
+            lists[id]->at[lists[id]->count++] = text;
+        if (flags[id])
+            *flags[id] = true;
+        return ASSAY_OK;
+    }
+}
+
+static assay_status refuse_option(const struct option *known, const char *word, bool lacks_argument,
+                                  assay_error *error) {
+    if (lacks_argument)
+        return assay_fail(error, ASSAY_BAD_INPUT, "%.100s needs a value", word);
+    phrase name = phrase_of("%.*s", (int)strcspn(word, "="), word), candidates[OPTION_COUNT];
+    spelling spelling = {.word = name.text};
+    for (int i = 0; known[i].name; i++) {
+        candidates[i] = phrase_of("--%s", known[i].name);
+        spelling_offer(&spelling, candidates[i].text);
+    }
+    return spelling.distance ? spelling_refuse(&spelling, "option", error)
+                             : assay_fail(error, ASSAY_BAD_INPUT, "%s takes no value", name.text);
+}
+
+assay_status read_options(const command *command, int count, char **words, request *request, bool *help,
+                          assay_error *error) {
+    enum { FIRST_CODE = 256 };
+    *request = (struct request){.folder = "assay-reports", .seed = DEFAULT_SEED, .repeats = 1, .settings.timeout = 60};
+    strings *const lists[] = {&request->command, &request->paths,    &request->lines,
+                              &request->filters, &request->required, &request->known};
+    const char **room = (const char **)calloc(ASSAY_COUNT(lists) * (size_t)count, sizeof *room);
+    if (!room)
+        return out_of_memory(error);
+    for (int i = 0; i < ASSAY_COUNT(lists); i++)
+        lists[i]->at = room + (ptrdiff_t)i * count;
+    for (; request->command.count < count; request->command.count++)
+        request->command.at[request->command.count] = words[request->command.count];
+    struct option known[OPTION_COUNT + 1] = {{0}};
+    for (int i = 0, next = 0; i < OPTION_COUNT; i++)
+        if (options[i].group & (command->options | 1U << 31))
+            known[next++] = (struct option){options[i].name, options[i].argument ? required_argument : no_argument,
+                                            NULL, FIRST_CODE + i};
+    // The leading - keeps the words in order, and the : tells a missing value from an unknown option.
+    optind = 2;
+    for (int code = 0, at = optind;
+         (code = getopt_long(count, words, command->options & OPTIONS_CASES ? "-:he:" : "-:h", known, NULL)) != -1;
+         at = optind) {
+        option_id id = code == 'e' ? LINE : code == 'h' ? HELP : (option_id)(code - FIRST_CODE);
+        if (code == '?' || code == ':')
+            return refuse_option(known, words[at], code == ':', error);
+        if (code == 1)
+            request->paths.at[request->paths.count++] = optarg;
+        else if (read_option(id, optarg, request, error) != ASSAY_OK)
+            return error_at(error, "--%s", options[id].name);
+        *help |= id == HELP;
+    }
+    while (optind < count)
+        request->paths.at[request->paths.count++] = words[optind++];
+    return ASSAY_OK;
+}
+
+void request_free(request *request) {
+    free((void *)request->command.at);
+}

@@ -1,0 +1,36 @@
+// Shares jobs among worker processes, replaces those that die, and hands the answers back in order.
+#ifndef RUN_CREW_H
+#define RUN_CREW_H
+
+#include "run/process.h"
+
+#define MAX_WORKERS 256
+
+typedef struct crew {
+    settings settings;
+    json_t *greeting; // the first worker's
+    int backend_count;
+    process processes[MAX_WORKERS];
+} crew;
+
+// Starts one worker and takes its greeting. The crew needs crew_close after a failure too.
+assay_status crew_open(crew *crew, const settings *settings, assay_error *error);
+void crew_close(crew *crew);
+
+typedef struct workload {
+    int64_t count;
+    int workers;
+    void (*describe)(void *context, int64_t index, job *job);
+    // `answers` has a place for every backend. Returning false ends the work. Jobs that then never ran, or were cut
+    // short by an interrupt, are still delivered, as OUTCOME_NOT_RUN.
+    bool (*deliver)(void *context, int64_t index, unsigned backends, answer *answers);
+    void *context;
+    bool one_at_a_time; // no job starts before the last has been delivered
+    bool abandoned;     // none is run
+} workload;
+
+assay_status crew_run(crew *crew, const workload *workload, assay_error *error);
+// Runs one job on one backend.
+assay_status crew_ask(crew *crew, const job *job, answer *answer, assay_error *error);
+
+#endif

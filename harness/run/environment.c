@@ -1,0 +1,55 @@
+// The `environment` of results.json: what a run was made with, and on what.
+#include "run/plan.h"
+#include "run/record.h"
+
+#include <omp.h>
+#include <sys/utsname.h>
+
+static json_t *describe_file(const char *path) {
+    uint64_t hash = HASH_START;
+    char bytes[65536];
+    FILE *file = fopen(path, "re");
+    for (size_t count = 0; file && (count = fread(bytes, 1, sizeof bytes, file)) > 0;)
+        hash = hash_bytes(hash, bytes, count);
+    json_t *digits = file && fclose(file) == 0 ? json_sprintf("%016" PRIx64, hash) : NULL;
+    return json_pack("{s:o,s:o*}", "path", text_to_json(path), "hash", digits);
+}
+
+// Adds those of the files that the list does not have yet.
+static void add_files(json_t *list, const json_t *paths) {
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        const json_t *path = json_array_get(paths, i);
+        size_t place = 0;
+        while (place < json_array_size(list) && !json_equal(json_object_get(json_array_get(list, place), "path"), path))
+            place++;
+        if (place == json_array_size(list))
+            json_array_append_new(list, describe_file(json_string_value(path)));
+    }
+}
+
+json_t *describe_environment(const request *request, const case_list *list, const crew *const *crews, int crew_count) {
+    json_t *suites = json_array(), *plugins = json_array(), *devices = json_array();
+    add_files(suites, list->suites);
+    for (int i = 0; i < crew_count; i++) {
+        add_files(plugins, json_object_get(crews[i]->greeting, "plugins"));
+        json_t *device = json_deep_copy(json_object_get(crews[i]->greeting, "device")),
+               *backends = json_object_get(device, "backends");
+        for (size_t j = 0; j < json_array_size(backends); j++)
+            json_object_del(json_array_get(backends, j), "ops");
+        if (device)
+            json_array_append_new(devices, device);
+    }
+    struct utsname system = {0};
+    uname(&system);
+    char started[32] = "", *command = shell_command(request->command.at, request->command.count);
+    struct tm now;
+    strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
+    json_t *environment =
+        json_pack("{s:s,s:o,s:s,s:{s:o,s:o,s:i},s:I,s:o,s:o,s:o}", "version", ASSAY_VERSION, "command",
+                  text_to_json(command), "started", started, "host", "name", text_to_json(system.nodename), "system",
+                  text_to_json(phrase_of("%s %s %s", system.sysname, system.release, system.machine).text), "cores",
+                  omp_get_num_procs(), "seed", (json_int_t)request->seed, "suites", suites, "plugins", plugins,
+                  "devices", devices);
+    free(command);
+    return environment;
+}

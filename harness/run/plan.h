@@ -1,0 +1,26 @@
+// What is settled before anything runs: the device, its backends, and the cases.
+#ifndef RUN_PLAN_H
+#define RUN_PLAN_H
+
+#include "cases/suite.h"
+#include "run/crew.h"
+#include "run/request.h"
+
+typedef struct plan {
+    crew crew;
+    assay_status device_status; // with `device_error`, why the device cannot be used
+    assay_error device_error;
+    registry registry; // the plugins that add ops
+    case_list list;
+} plan;
+
+// Opens the named device or else the best one present. Only bad input is a failure here: that a device is absent or
+// unusable is kept in the plan. The plan needs plan_free after a failure too.
+assay_status plan_device(plan *plan, const request *request, assay_error *error);
+assay_status plan_cases(plan *plan, const request *request, assay_error *error);
+void plan_free(plan *plan);
+
+// The `environment` of results.json.
+json_t *describe_environment(const request *request, const case_list *list, const crew *const *crews, int crew_count);
+
+#endif

@@ -1,0 +1,196 @@
+// The supervisor's handle on one worker process.
+#include "run/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+volatile sig_atomic_t interrupted;
+
+static void on_signal(int number) {
+    interrupted = number;
+}
+
+void process_catch_signals(void) {
+    // A second signal ends the program at once.
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGHUP, &action, NULL);
+    // A reader that goes away, such as head, must not cost the reports.
+    signal(SIGPIPE, SIG_IGN);
+}
+
+static _Noreturn void become_worker(const char *program, int socket, int output, int beacon) {
+    // In a group of its own, it is spared the terminal's Ctrl-C, and all that it starts can be killed with it.
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    signal(SIGPIPE, SIG_DFL);
+    // Moved out of the way first, since they may have each other's numbers.
+    const int from[] = {open("/dev/null", O_RDONLY | O_CLOEXEC), output, output, socket, beacon};
+    int moved[ASSAY_COUNT(from)];
+    for (int i = 0; i < ASSAY_COUNT(from); i++)
+        moved[i] = fcntl(from[i], F_DUPFD_CLOEXEC, ASSAY_COUNT(from));
+    for (int i = 0; i < ASSAY_COUNT(from); i++)
+        dup2(moved[i], i);
+    execl(program, program, "worker", (char *)NULL);
+    perror(program);
+    _exit(127);
+}
+
+static void release(process *process) {
+    close(process->socket);
+    close(process->output);
+    if (process->beacon != MAP_FAILED)
+        munmap(process->beacon, sizeof *process->beacon);
+    process->pid = 0;
+}
+
+assay_status process_start(process *process, const settings *settings, assay_error *error) {
+    int sockets[2] = {-1, -1}, pipes[2] = {-1, -1}, memory = memfd_create("beacon", MFD_CLOEXEC);
+    path program;
+    *process = (struct process){.pid = -1, .beacon = MAP_FAILED};
+    if (memory >= 0 && ftruncate(memory, sizeof(beacon)) == 0 && realpath("/proc/self/exe", program.text) &&
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) == 0 && pipe2(pipes, O_CLOEXEC) == 0)
+        process->beacon = mmap(NULL, sizeof(beacon), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+    if (process->beacon != MAP_FAILED) {
+        *process->beacon = (beacon){.backend = -1, .doing = "starting"};
+        process->pid = fork();
+    }
+    if (process->pid == 0)
+        become_worker(program.text, sockets[1], pipes[1], memory);
+    assay_status status = process->pid > 0 ? ASSAY_OK
+                                           : assay_fail(error, ASSAY_SYSTEM_ERROR,
+                                                        "a worker process cannot be started: %s", strerror(errno));
+    close(sockets[1]);
+    close(pipes[1]);
+    close(memory);
+    process->socket = sockets[0];
+    process->output = pipes[0];
+    fcntl(process->output, F_SETFL, O_NONBLOCK);
+    if (status == ASSAY_OK)
+        send(process->socket, settings, sizeof *settings, MSG_NOSIGNAL); // a failure shows as the worker's death
+    else
+        release(process);
+    return status;
+}
+
+// Passes on a piece of what the process has printed. False when there is none.
+static bool relay_output(process *process) {
+    char text[16384];
+    ssize_t length = read(process->output, text, sizeof text - 1);
+    if (length == 0) {
+        close(process->output);
+        process->output = -1;
+    }
+    if (length <= 0)
+        return false;
+    fwrite(text, 1, (size_t)length, stderr);
+    int64_t room = sizeof process->printed - 1, taken = smaller(length, room), had = (int64_t)strlen(process->printed);
+    int64_t kept = smaller(had, room - taken);
+    memmove(process->printed, process->printed + had - kept, (size_t)kept);
+    memcpy(process->printed + kept, text + length - taken, (size_t)taken);
+    process->printed[kept + taken] = '\0';
+    return true;
+}
+
+static bool is_overdue(const process *process) {
+    double deadline = process->beacon->deadline;
+    return deadline != 0 && !(seconds_now() <= deadline);
+}
+
+int process_wait(process *processes, int count) {
+    while (!interrupted) {
+        struct pollfd watched[2 * (size_t)count];
+        for (int i = 0; i < count; i++) {
+            watched[i] = (struct pollfd){.fd = processes[i].pid ? processes[i].socket : -1, .events = POLLIN};
+            watched[count + i] = (struct pollfd){.fd = processes[i].pid ? processes[i].output : -1, .events = POLLIN};
+        }
+        poll(watched, 2 * (nfds_t)count, 100);
+        for (int i = 0; i < count; i++)
+            if (watched[count + i].revents)
+                relay_output(&processes[i]);
+        for (int i = 0; i < count; i++)
+            if (processes[i].pid && (watched[i].revents || is_overdue(&processes[i])))
+                return i;
+    }
+    return -1;
+}
+
+size_t process_receive(process *process, void *message, size_t capacity) {
+    ssize_t length = recv(process->socket, message, capacity, MSG_DONTWAIT);
+    // A peer that dies with jobs unread shows as a reset, ahead of the answers that it did send.
+    if (length < 0 && errno == ECONNRESET)
+        length = recv(process->socket, message, capacity, MSG_DONTWAIT);
+    return length > 0 ? (size_t)length : 0;
+}
+
+assay_status process_greeting(process *process, json_t **greeting, assay_error *error) {
+    char text[1 << 17];
+    *greeting = json_loadb(text, process_receive(process, text, sizeof text), 0, NULL);
+    process->greeted = true;
+    if (*greeting)
+        return assay_fail(error, (assay_status)json_integer_value(json_object_get(*greeting, "status")), "%s",
+                          json_string_value(json_object_get(*greeting, "error")));
+    bool loading = strncmp(process->beacon->doing, "loading", strlen("loading")) == 0;
+    answer death;
+    process_bury(process, &death);
+    return assay_fail(error, loading ? ASSAY_BAD_INPUT : ASSAY_DEVICE_FAULT, "%.2000s", death.finding.reason);
+}
+
+// Waits up to some seconds for the process to end, and then kills it. A process that is stuck in a driver is left.
+static int reap(process *process, double patience) {
+    int status = 0;
+    bool ended = false;
+    for (double start = seconds_now(); !ended && seconds_now() < start + patience + 10;) {
+        if (seconds_now() >= start + patience)
+            kill(process->pid, SIGKILL);
+        ended = waitpid(process->pid, &status, WNOHANG) != 0;
+        if (!relay_output(process) && !ended)
+            usleep(500);
+    }
+    kill(-process->pid, SIGKILL);
+    while (relay_output(process))
+        continue;
+    return status;
+}
+
+int process_bury(process *process, answer *answer) {
+    bool hung = is_overdue(process);
+    int status = reap(process, hung ? 0 : 5);
+    beacon seen = *process->beacon;
+    seen.doing[sizeof seen.doing - 1] = seen.last_words[sizeof seen.last_words - 1] = '\0';
+    *answer = (struct answer){.outcome = hung ? OUTCOME_HANG : OUTCOME_CRASH, .seed = seen.seed, .bound_used = NAN};
+    if (hung)
+        finding_set(&answer->finding, "hang", "a hang: no end after %g s of %s", seen.allowed, seen.doing);
+    else if (*seen.last_words)
+        finding_set(&answer->finding, "crash", "a fault while %s: %s", seen.doing, seen.last_words);
+    else if (WIFSIGNALED(status))
+        finding_set(&answer->finding, "crash", "a crash (%s, signal %d) while %s", strsignal(WTERMSIG(status)),
+                    WTERMSIG(status), seen.doing);
+    else
+        finding_set(&answer->finding, "crash", "the process exited with status %d while %s", WEXITSTATUS(status),
+                    seen.doing);
+    if (!hung && strstr(seen.doing, "unmapped page"))
+        APPEND(answer->finding.cause,
+               "a read out of bounds, or an alignment that the kernel needs and does not declare");
+    memcpy(answer->output, process->printed, sizeof answer->output);
+    release(process);
+    return seen.backend;
+}
+
+void process_stop(process *processes, int count, bool at_once) {
+    for (int i = 0; i < count; i++)
+        if (processes[i].pid)
+            shutdown(processes[i].socket, SHUT_RDWR);
+    for (int i = 0; i < count; i++)
+        if (processes[i].pid) {
+            reap(&processes[i], at_once ? 0 : 10);
+            release(&processes[i]);
+        }
+}

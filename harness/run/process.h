@@ -1,0 +1,34 @@
+// The supervisor's handle on one worker process.
+#ifndef RUN_PROCESS_H
+#define RUN_PROCESS_H
+
+#include "run/answer.h"
+#include <signal.h>
+#include <sys/types.h>
+
+// Set by SIGINT and SIGTERM once process_catch_signals has been called.
+extern volatile sig_atomic_t interrupted;
+void process_catch_signals(void);
+
+typedef struct process {
+    pid_t pid; // 0 when none is running
+    int socket, output;
+    beacon *beacon;
+    bool greeted;
+    char printed[sizeof((answer *)0)->output]; // the end of its output
+} process;
+
+assay_status process_start(process *process, const settings *settings, assay_error *error);
+// Waits until one of the processes has a message, has died or has hung, and returns its place; -1 on an interrupt.
+// Meanwhile what they print goes to the standard error.
+int process_wait(process *processes, int count);
+// The length of the message, or 0 if the process has died or hung.
+size_t process_receive(process *process, void *message, size_t capacity);
+// The greeting of a process that has a message or has died. Its status is the one that the worker gave.
+assay_status process_greeting(process *process, json_t **greeting, assay_error *error);
+// Ends a process that has died or hung, and says so in the answer. Returns the backend to blame, or -1.
+int process_bury(process *process, answer *answer);
+// Lets idle processes end by themselves, or kills them.
+void process_stop(process *processes, int count, bool at_once);
+
+#endif

@@ -1,0 +1,36 @@
+// Turns workers' answers into results: known failures, groups, repro commands, shrinking and saving.
+#ifndef RUN_RECORD_H
+#define RUN_RECORD_H
+
+#include "cases/suite.h"
+#include "report/report.h"
+#include "run/crew.h"
+#include "run/known.h"
+#include "run/request.h"
+
+typedef struct recorder {
+    const request *request;
+    const op_set *ops;
+    known_list *known;
+    journal *journal;
+    progress *progress;
+    json_t *ceilings;
+    json_t *groups; // the first kind of failure of each backend, op and check, and each group that has been seen
+    int shrunk;     // how many groups have been
+    crew spare;     // for shrinking and saving
+    bool failed;    // a result has failed the run
+    assay_status status;
+    assay_error error; // of writing the journal
+} recorder;
+
+// `job` is the one that the crew was given for this case.
+void record_answer(recorder *recorder, const crew *crew, const listed_case *listed, const job *job, int backend,
+                   answer *answer);
+// Fails the entries of known failures under which cases ran and none failed.
+void record_stale_entries(recorder *recorder, const crew *crew);
+void recorder_free(recorder *recorder);
+
+// The words as a shell command, quoted where they need it. The caller frees it.
+char *shell_command(const char *const *words, int count);
+
+#endif

@@ -1,0 +1,23 @@
+// What the user asks of a run.
+#ifndef RUN_REQUEST_H
+#define RUN_REQUEST_H
+
+#include "run/answer.h"
+
+typedef struct strings {
+    const char **at;
+    int count;
+} strings;
+
+typedef struct request {
+    strings command; // as it was typed
+    strings paths, lines, filters, required, known;
+    settings settings; // its device has no kind unless the user named one
+    const char *folder;
+    int64_t seed;
+    int jobs; // 0 leaves it to assay
+    int repeats;
+    bool bench, save_failures, fail_fast, no_shrink, untimed;
+} request;
+
+#endif
