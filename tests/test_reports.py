@@ -121,6 +121,11 @@ def test_a_testcase_is_a_line_or_a_golden_file_on_a_backend(report):
     assert ["cpu/simd", "3", "unsupported: no f16", "neg"] in run.rows
 
 
+@pytest.mark.parametrize("reason", ["driver bug", "known failure: driver bug"])
+def test_the_kind_of_a_skip_is_named_once(report, reason):
+    assert ["cpu/simd", "1", "known failure: driver bug", "neg"] in report([skip(reason, code="known_failure")]).rows
+
+
 def test_names_are_unique_and_outlive_moved_lines_and_checkouts(report):
     sources = ["add f32 a={1..17}", "add f32 a={11..7}", "add f32 a=${k}", "add f32 a=${k}", "é" * 300, "é" * 301]
 

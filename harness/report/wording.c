@@ -51,7 +51,8 @@ const char *word_skip(store *store, const result *result) {
                                                      [OUTCOME_TOO_LARGE] = "too large, for example: ",
                                                      [OUTCOME_NOT_JUDGED] = "not judged: ",
                                                      [OUTCOME_NOT_RUN] = "not run: "};
-    return store_text(store, "%s%s", kinds[result->outcome], or_else(result->reason, "no reason was given"));
+    const char *kind = kinds[result->outcome], *reason = or_else(result->reason, "no reason was given");
+    return store_text(store, "%s%s", strncmp(reason, kind, strlen(kind)) == 0 ? "" : kind, reason);
 }
 
 void word_contract(const assay_contract *contract, char *text, size_t capacity) {
