@@ -56,10 +56,8 @@ def test_regenerating_touches_only_what_is_wrong(generated):
 
 
 def test_every_op_and_dtype_is_covered(assay):
-    listed = set()
-    for line in assay("list", "ops").stdout.splitlines():
-        words = re.findall(r"\w+", line)
-        listed |= {(words[0], word) for word in words[1:] if re.fullmatch(r"b?[fiu]\d+|e\dm\d|bool", word)}
+    entries = re.findall(r"^(\w+)\n(?: .*\n)*?  dtypes +(.*)", assay("list", "ops").stdout, re.MULTILINE)
+    listed = {(op, dtype) for op, dtypes in entries for dtype in re.findall(r"\w+", dtypes)}
     covered = {tuple(metadata_of(path)["case"].split()[:2]) for path in GOLDEN.rglob("*.safetensors")}
     assert covered == listed
 
