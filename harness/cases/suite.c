@@ -21,7 +21,9 @@ typedef struct reader {
     int *reads;
     struct stat identity;
     listed_case origin;
-    bool wanted; // false for a line that is meant for another device, which is only checked
+    bool wanted;         // false for a line that is meant for another device, which is only checked
+    const char *sampled; // of a `pairwise` line, what follows its ops
+    int64_t at_least;
 } reader;
 
 // The list's own copy of a text. `*added` tells whether it is new.
@@ -109,6 +111,16 @@ static assay_status add_fills(const char *line, void *context, assay_error *erro
     return ASSAY_OK;
 }
 
+// Each op of a line gets a sample of its own, since each has kernels of its own.
+static assay_status add_sample(const char *op, void *context, assay_error *error) {
+    const reader *reader = context;
+    case_line line = {""};
+    APPEND(line.text, "%s %s", op, reader->sampled);
+    sample sample = {{(uint64_t)reader->list->seed, hash_bytes(HASH_START, line.text, strlen(line.text))},
+                     reader->at_least};
+    return expand_line(line.text, reader->variables, &sample, add_fills, context, error);
+}
+
 static assay_status read_suite(case_list *list, const char *path, const reader *includer, assay_error *error);
 
 static assay_status include(const reader *reader, char *name, assay_error *error) {
@@ -167,10 +179,13 @@ static assay_status read_suite_line(char *line, int number, void *context, assay
     reader.origin.source = keep_text(reader.list, line);
     if (!reader.origin.source)
         return out_of_memory(error);
-    sample sample = {.key = {(uint64_t)reader.list->seed, hash_bytes(HASH_START, line, strlen(line))}};
-    if ((rest = after_keyword(line, "pairwise")) && *rest >= '0' && *rest <= '9')
-        sample.at_least = strtoll(rest, &rest, 10);
-    return expand_line(rest ? rest : line, reader.variables, rest ? &sample : NULL, add_fills, &reader, error);
+    if (!(rest = after_keyword(line, "pairwise")))
+        return expand_line(line, reader.variables, NULL, add_fills, &reader, error);
+    reader.at_least = *rest >= '0' && *rest <= '9' ? strtoll(rest, &rest, 10) : 0;
+    rest = trim(rest);
+    const char *ops = strsep(&rest, " ");
+    reader.sampled = rest ? rest : "";
+    return expand_line(ops, reader.variables, NULL, add_sample, &reader, error);
 }
 
 static assay_status read_suite(case_list *list, const char *path, const reader *includer, assay_error *error) {

@@ -69,14 +69,18 @@ char *trim(char *text) {
 
 void tidy(char *text) {
     char *to = text;
-    bool gap = false;
+    bool gap = false, spaced = false; // whether white space comes before this character, and came before the last
     for (const char *from = text; *from; from++) {
         if (isspace((unsigned char)*from)) {
             gap = true;
             continue;
         }
-        if (gap && to > text && !strchr(",({=", to[-1]) && !strchr(",)}=", *from))
+        // "a = 3" and "a= 3" are one word, but "out= fill=signed", which an empty choice leaves, is two.
+        bool joins = to == text || strchr(",({", to[-1]) || strchr(",)}=", *from) ||
+                     (to[-1] == '=' && (spaced || strchr("0123456789-(", *from)));
+        if (gap && !joins)
             *to++ = ' ';
+        spaced = gap;
         gap = false;
         *to++ = (char)tolower((unsigned char)*from);
     }
