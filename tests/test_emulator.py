@@ -29,7 +29,17 @@ def row_sum(assay, build):
     def check(device, backend, *lines, seed=1):
         need(build, device)
         plugin = build / "tests" / f"row_sum-{device}.so"
-        options = ["--device", device, "--plugin", str(plugin), "--backend", backend, "--seed", str(seed)]
+        options = [
+            "--device",
+            device,
+            "--plugin",
+            str(plugin),
+            "--backend",
+            backend,
+            "--seed",
+            str(seed),
+            "--no-shrink",
+        ]
         return assay("check", *options, *[word for line in lines for word in ("-e", line)])
 
     return check
