@@ -1,4 +1,4 @@
-// The program: finds the command, runs it, and turns what it returns into a message and an exit status.
+// What libassay exports: finds the command, runs it, and turns what it returns into a message and an exit status.
 #include "cli/cli.h"
 #include "run/worker.h"
 
@@ -35,13 +35,17 @@ static assay_status run_command(int count, char **words, int *exit_status, assay
     return spelling_refuse(&spelling, "command", error);
 }
 
-int main(int count, char **words) {
+const char *assay_version(void) {
+    return ASSAY_VERSION;
+}
+
+int assay_main(int count, char **words) {
     if (count < 2 || strcmp(words[1], "--help") == 0 || strcmp(words[1], "-h") == 0 || strcmp(words[1], "help") == 0) {
         print_usage(count < 2 ? stderr : stdout);
         return count < 2 ? EXIT_BAD_INPUT : EXIT_PASSED;
     }
     if (strcmp(words[1], "--version") == 0)
-        return puts("assay " ASSAY_VERSION) < 0;
+        return printf("assay %s\n", assay_version()) < 0;
     if (strcmp(words[1], "worker") == 0)
         return worker_main();
     int exit_status = EXIT_PASSED;

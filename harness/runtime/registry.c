@@ -10,7 +10,9 @@
 
 path home_path(const char *format, ...) {
     path made = {""};
-    char *slash = realpath("/proc/self/exe", made.text) ? strrchr(made.text, '/') : NULL;
+    Dl_info library;
+    bool found = dladdr((const void *)home_path, &library) && realpath(library.dli_fname, made.text);
+    char *slash = found ? strrchr(made.text, '/') : NULL;
     size_t length = slash ? (size_t)(slash + 1 - made.text) : 0;
     va_list arguments;
     va_start(arguments, format);

@@ -9,7 +9,7 @@ typedef struct path {
     char text[PATH_MAX];
 } path;
 
-// A path in the folder of the running program, which holds plugins/, suites/ and golden/.
+// A path in the folder of libassay, which holds plugins/, suites/ and golden/.
 __attribute__((format(printf, 1, 2))) path home_path(const char *format, ...);
 
 typedef enum plugin_origin { PLUGIN_OWN, PLUGIN_VENDOR, PLUGIN_USER } plugin_origin;

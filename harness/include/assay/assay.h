@@ -17,6 +17,12 @@ extern "C" {
 #define ASSAY_VERSION "0.1.0"
 #define ASSAY_MAX_RANK 8
 
+// The two functions of libassay. A plugin needs neither.
+// assay_main does what the program `assay` does with these words, and returns its exit status. Workers are the calling
+// program, started again with the one word `worker`, so `main` must pass that on.
+__attribute__((visibility("default"))) int assay_main(int count, char **words);
+__attribute__((visibility("default"))) const char *assay_version(void);
+
 typedef enum assay_dtype {
     ASSAY_F64,
     ASSAY_F32,
