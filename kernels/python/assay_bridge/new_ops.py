@@ -1,0 +1,212 @@
+"""An entry of a module's `ops` as an op and its reference."""
+
+import ctypes
+import inspect
+from functools import cache
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from . import abi
+from .errors import ModuleError, describe, guarded, require_among, words_of
+from .frameworks import Framework
+from .signatures import Signature, parameters_of, plain
+from .yardstick import F64, Arrays, Yardstick
+
+KEYS = ("reference", "cases", "dtypes", "outputs", "operand_dtypes", "fills", "inputs", "flops")
+Shapes = tuple[tuple[tuple[int, ...], abi.Dtype] | None, ...]
+
+
+def spelled(default: Any) -> str:
+    if isinstance(default, tuple):
+        return "(" + ",".join(map(str, default)) + ")"
+    return str(int(default) if isinstance(default, bool) else default)
+
+
+def shapes_of(call: abi.Call) -> Shapes:
+    return tuple(view and (view.shape, view.dtype) for view in abi.views(call.inputs, call.input_count))
+
+
+def dtypes_of(shapes: Shapes) -> list[abi.Dtype]:
+    return [each[1] if each else F64 for each in shapes]
+
+
+def widened(shapes: Shapes) -> list[abi.Dtype]:
+    return [F64 if dtype.digits else dtype for dtype in dtypes_of(shapes)]
+
+
+def zeros(shapes: Shapes) -> Arrays:
+    """Arrays of assay_value."""
+    return [each and np.zeros(each[0], float if each[1].digits else np.int64) for each in shapes]
+
+
+def read_inputs(call: abi.Call) -> Arrays:
+    arrays = zeros(shapes_of(call))
+    for number, array in enumerate(arrays):
+        if array is not None:
+            abi.library.assay_python_read(call.inputs[number], ctypes.c_void_p(array.ctypes.data))
+    return arrays
+
+
+class NewOp:
+    def __init__(self, name: str, entry: dict[str, Any], framework: Framework) -> None:
+        if not isinstance(entry, dict) or not callable(entry.get("reference")) or not entry.get("cases"):
+            raise ModuleError(f"ops[{name!r}] must be a dict with a function as 'reference' and a list of 'cases'")
+        require_among(f"key of ops[{name!r}]", entry, KEYS)
+        self.name, self.entry, self.host = name, entry, framework.host()
+        parameters = inspect.signature(entry["reference"]).parameters.values()
+        self.operands = {
+            each.name: each.default is None for each in parameters if each.default is each.empty or each.default is None
+        }
+        self.defaults = {each.name: each.default for each in parameters if each.name not in self.operands}
+        self.outputs = words_of(entry.get("outputs", "out"))
+        self.fixed = entry.get("operand_dtypes", {})
+        self.require_sound()
+        operands = " ".join(f"[{name}]" if optional else name for name, optional in self.operands.items())
+        self.signature = Signature(operands, {name: plain(default) for name, default in self.defaults.items()})
+        self.takes = {
+            key: parameters_of(
+                entry[key], f"the {key} of {name}", self.signature, {"seed"} if key == "inputs" else set()
+            )
+            for key in ("reference", "inputs", "flops")
+            if key in entry
+        }
+        self.plans: dict[int, list[tuple[Any, Any]]] = {}
+        self.numbers = count(1)
+        self.results_for = cache(self.try_reference)
+
+    def require_sound(self) -> None:
+        require_among(f"operand of {self.name}", self.fixed, [*self.operands, *self.outputs])
+        require_among("dtype", [*self.fixed.values(), *words_of(self.entry.get("dtypes", ""))], abi.DTYPES)
+        require_among("fill", words_of(self.entry.get("fills", "")), abi.FILLS)
+        for what, names, most in (
+            ("operands", self.operands, abi.MAX_INPUTS),
+            ("outputs", self.outputs, abi.MAX_OUTPUTS),
+            ("attributes", self.defaults, abi.MAX_ATTRIBUTES),
+        ):
+            if len(names) > most:
+                raise ModuleError(f"{self.name} has {len(names)} {what}, and the limit is {most}")
+        for name, default in self.defaults.items():
+            if type(default) not in abi.SYNTAX:
+                raise ModuleError(f"the default of {self.name}'s {name} must be a bool, int, float or tuple of ints")
+
+    def keywords(self, call: abi.Call) -> dict[str, Any]:
+        return {name: self.signature.attributes[name].value(raw) for name, raw in abi.attributes(call).items()}
+
+    def apply(self, key: str, operands: list[Any], keywords: dict[str, Any]) -> Any:
+        takes = self.takes[key]
+        return self.entry[key](*operands[: takes.operands], **{name: keywords[name] for name in takes.keywords})
+
+    def apply_to_arrays(self, key: str, arrays: Arrays, dtypes: list[abi.Dtype], keywords: dict[str, Any]) -> Arrays:
+        pairs = zip(arrays, dtypes, strict=True)
+        tensors = [None if array is None else self.host.from_numpy(array, dtype) for array, dtype in pairs]
+        returned = self.apply(key, tensors, keywords)
+        results = returned if isinstance(returned, tuple | list) else (returned,)
+        names = self.outputs if key == "reference" else list(self.operands)
+        if len(results) != len(names) or (key == "reference" and any(result is None for result in results)):
+            raise ModuleError(f"the {key} of {self.name} must return a tensor for each of: {' '.join(names)}")
+        return [None if result is None else self.host.to_numpy(result) for result in results]
+
+    def try_reference(self, shapes: Shapes, attributes: tuple[tuple[str, Any], ...]) -> list[tuple[Any, Any]]:
+        """The shape and NumPy dtype of each result, for stand-in inputs."""
+        arrays, keywords, random = zeros(shapes), dict(attributes), np.random.default_rng(0)
+        for array in arrays:
+            if array is not None and array.dtype.kind == "f":
+                random.random(out=array)
+        if "inputs" in self.entry:
+            arrays = self.apply_to_arrays("inputs", arrays, widened(shapes), keywords | {"seed": 0})
+        return [
+            (each.shape, each.dtype) for each in self.apply_to_arrays("reference", arrays, widened(shapes), keywords)
+        ]
+
+    def infer(self, call: abi.Call, outputs: Any) -> None:
+        results = self.results_for(shapes_of(call), tuple(self.keywords(call).items()))
+        for number, (name, (shape, dtype)) in enumerate(zip(self.outputs, results, strict=True)):
+            output = outputs[number]
+            if len(shape) > abi.MAX_RANK:
+                raise ModuleError(f"the reference of {self.name} returns a rank above {abi.MAX_RANK}")
+            output.rank, output.extent[: len(shape)] = len(shape), shape
+            if name in self.fixed:
+                output.dtype = list(abi.DTYPES).index(self.fixed[name])
+            elif dtype.kind != "f" and abi.NUMBERED[call.dtype].digits:
+                output.dtype = list(abi.DTYPES).index("bool" if dtype.kind == "b" else "i64")
+
+    def draw(self, call: abi.Call, seed: int) -> None:
+        arrays, keywords = read_inputs(call), self.keywords(call) | {"seed": seed}
+        drawn = self.apply_to_arrays("inputs", arrays, widened(shapes_of(call)), keywords)
+        for number, (array, values) in enumerate(zip(arrays, drawn, strict=True)):
+            if array is not None:
+                array[...] = values
+                abi.library.assay_python_write(call.inputs[number], ctypes.c_void_p(array.ctypes.data))
+
+    def cost(self, call: Any, _: Any, flops: Any) -> None:
+        shapes = [each and each[0] for each in shapes_of(call[0])]
+        try:
+            flops[0] = self.apply("flops", shapes, self.keywords(call[0]))
+        except Exception as exception:
+            print(f"the flops of {self.name} fail, so each output counts as one: {describe(exception)}")
+
+    def prepare(self, call: abi.Call, plan: Any) -> None:
+        keywords = self.keywords(call)
+        outputs = [view for view in abi.views(call.outputs, call.output_count) if view]
+
+        def reference(arrays: Arrays, dtypes: list[abi.Dtype]) -> Arrays:
+            results = self.apply_to_arrays("reference", arrays, dtypes, keywords)
+            if [result.shape for result in results] != [view.shape for view in outputs]:
+                raise ModuleError(f"the shapes that the reference of {self.name} returns depend on the values")
+            return results
+
+        input_dtypes, output_dtypes = dtypes_of(shapes_of(call)), [view.dtype for view in outputs]
+        yardstick = Yardstick(reference, self.host, abi.NUMBERED[call.dtype], input_dtypes, output_dtypes)
+        with np.errstate(all="ignore"):
+            measured = yardstick.measure(read_inputs(call))
+        plan[0].data = number = next(self.numbers)
+        self.plans[number] = measured
+
+    def evaluate(self, call: Any, pointer: Any) -> None:
+        truth = pointer[0]
+        for to, array in zip((truth.value, truth.scale), self.plans[call[0].plan][truth.output], strict=True):
+            if to:
+                ctypes.memmove(to, array[truth.first :].ctypes.data, truth.count * array.itemsize)
+
+    def release(self, call: Any) -> None:
+        del self.plans[call[0].plan]
+
+    def reference_record(self) -> abi.Reference:
+        return abi.Reference(
+            op=self.name.encode(),
+            prepare=abi.Prepare(guarded(self.prepare)),
+            evaluate=abi.Evaluate(self.evaluate),
+            release=abi.Release(self.release),
+        )
+
+    def operand_record(self, name: str) -> abi.Operand:
+        record = abi.Operand(name.encode(), abi.OPTIONAL if self.operands.get(name) else 0)
+        if name in self.fixed:
+            record.dtypes, record.dtype = abi.dtype_set([self.fixed[name]]), list(abi.DTYPES).index(self.fixed[name])
+        return record
+
+    def record(self) -> abi.Op:
+        dtypes = words_of(self.entry.get("dtypes", "f32"))
+        cases = [self.entry["cases"]] if isinstance(self.entry["cases"], str) else self.entry["cases"]
+        head = f"{self.name} " + ("{" + ",".join(dtypes) + "}" if len(dtypes) > 1 else "".join(dtypes))
+        lines = [line if line.startswith("let ") else f"{head} {line}" for line in cases]
+        return abi.Op(
+            name=self.name.encode(),
+            family=self.name.encode(),
+            inputs=tuple(map(self.operand_record, self.operands)),
+            outputs=tuple(abi.Operand(name.encode()) for name in self.outputs),
+            attributes=tuple(
+                abi.Parameter(name.encode(), abi.SYNTAX[type(default)], spelled(default).encode())
+                for name, default in self.defaults.items()
+            ),
+            dtypes=abi.dtype_set(dtypes),
+            infer=abi.Infer(guarded(self.infer)),
+            accuracy=abi.EMPIRICAL,
+            fills=sum(1 << abi.FILLS.index(fill) for fill in set(words_of(self.entry.get("fills", "signed")))),
+            example=cases[0].encode(),
+            cases="\n".join(lines).encode(),
+            cost=abi.Cost(self.cost) if "flops" in self.entry else abi.Cost(),
+            draw=abi.Draw(guarded(self.draw)) if "inputs" in self.entry else abi.Draw(),
+        )

@@ -1,0 +1,14 @@
+# The bridge to Python modules. Python is needed only when one is loaded.
+
+PYTHON_FILES := $(patsubst kernels/%,$(PLUGINS)/%, \
+	$(wildcard kernels/python/*.py kernels/python/*.known kernels/python/assay_bridge/*.py))
+PARTS_cpu += $(PLUGINS)/python.so $(PYTHON_FILES)
+
+.PHONY: python
+python: $(PLUGINS)/python.so $(PYTHON_FILES)
+
+$(PLUGINS)/python.so: $(call objects,kernels/python/bridge.c)
+	$(link_plugin) -ldl
+
+$(PYTHON_FILES): $(PLUGINS)/%: kernels/%
+	@mkdir -p $(@D) && cp $< $@
