@@ -1,0 +1,140 @@
+// sum, mean, matmul and conv2d, in every order.
+#include "right.h"
+
+enum { SPLITS = 8, GROUP = 16 };
+
+static double step(const arithmetic *with, double sum, const double *a, const double *b, int64_t k) {
+    if (b && with->style.fused)
+        return with->single ? fmaf((float)a[k], (float)b[k], (float)sum) : fma(a[k], b[k], sum);
+    return rounded(with, sum + (b ? rounded(with, a[k] * b[k]) : a[k]));
+}
+
+static double in_order(const arithmetic *with, const double *a, const double *b, int64_t first, int64_t end) {
+    double sum = 0;
+    for (int64_t k = first; k < end; k++)
+        sum = step(with, sum, a, b, with->style.order == REVERSED ? end - 1 - k : k);
+    return sum;
+}
+
+static double in_pairs(const arithmetic *with, const double *a, const double *b, int64_t first, int64_t end) {
+    if (end - first <= 2)
+        return in_order(with, a, b, first, end);
+    int64_t middle = first + (end - first) / 2;
+    return rounded(with, in_pairs(with, a, b, first, middle) + in_pairs(with, a, b, middle, end));
+}
+
+// The place of the last of `digits` digits of a finite magnitude, in the range of f32.
+static double last_place(double magnitude, int digits) {
+    return assay_power_of_two(assay_exponent(assay_format_of(ASSAY_F32), magnitude) + 1 - digits);
+}
+
+// As a tensor core does: exact products and the running sum are cut to two bits below the largest one's last place,
+// and added, and the result is truncated to f32.
+static double truncating(const double *a, const double *b, int64_t count) {
+    double sum = 0;
+    for (int64_t first = 0; first < count; first += GROUP) {
+        double terms[GROUP + 1] = {sum}, largest = fabs(sum);
+        int length = 1;
+        for (int64_t k = first; k < smaller(first + GROUP, count); k++, length++) {
+            terms[length] = b ? a[k] * b[k] : a[k];
+            largest = fabs(terms[length]) > largest ? fabs(terms[length]) : largest;
+            sum += terms[length];
+        }
+        if (!isfinite(sum))
+            continue;
+        double place = last_place(largest, 26), scale = 1 / place;
+        int64_t total = 0;
+        for (int i = 0; i < length; i++)
+            total += (int64_t)(terms[i] * scale);
+        sum = (double)total * place;
+        place = last_place(sum, 24);
+        sum = (float)(trunc(sum / place) * place);
+    }
+    return sum;
+}
+
+double dot(const arithmetic *with, const double *a, const double *b, int64_t count) {
+    if (with->style.order == TRUNCATING)
+        return truncating(a, b, count);
+    if (with->style.order == PAIRWISE)
+        return in_pairs(with, a, b, 0, count);
+    int64_t splits = with->style.order == SPLIT ? SPLITS : 1;
+    double sum = 0;
+    for (int64_t i = 0; i < splits; i++)
+        sum = rounded(with, sum + in_order(with, a, b, count * i / splits, count * (i + 1) / splits));
+    return sum;
+}
+
+void run_sum(const assay_call *call, double *scratch) {
+    arithmetic with = arithmetic_of(call);
+    row_geometry geometry = row_geometry_of(call->outputs[0], call->inputs[0], assay_axes_of(call));
+    view x = view_of(call->inputs[0]), out = view_of(call->outputs[0]);
+    int64_t count = nest_count(&geometry.terms), step = geometry.terms.stride[1][0];
+    double divisor = is_op(call, "mean") ? rounded(&with, (double)count) : 1;
+    for (int64_t row = 0, rows = nest_count(&geometry.rows); row < rows; row++) {
+        int64_t start = nest_offset(&geometry.rows, 1, row);
+        for (int64_t k = 0; k < count; k++)
+            scratch[k] =
+                get(x, start + (geometry.terms.rank == 1 ? k * step : nest_offset(&geometry.terms, 1, k))).real;
+        double sum = dot(&with, scratch, NULL, count);
+        put(out, nest_offset(&geometry.rows, 0, row), real(rounded(&with, sum / divisor)));
+    }
+}
+
+static void unpack(view from, int64_t start, int64_t rows, int64_t row_step, int64_t count, int64_t step, double *to) {
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t k = 0; k < count; k++)
+            to[row * count + k] = get(from, start + row * row_step + k * step).real;
+}
+
+void run_matmul(const assay_call *call, double *scratch) {
+    arithmetic with = arithmetic_of(call);
+    matmul_geometry shape = matmul_geometry_of(call);
+    view a = view_of(call->inputs[0]), b = view_of(call->inputs[1]), out = view_of(call->outputs[0]);
+    double *rows = scratch, *columns = scratch + shape.m * shape.k;
+    for (int64_t i = 0, batches = nest_count(&shape.batch); i < batches; i++) {
+        unpack(a, nest_offset(&shape.batch, 1, i), shape.m, shape.a.row, shape.k, shape.a.column, rows);
+        unpack(b, nest_offset(&shape.batch, 2, i), shape.n, shape.b.column, shape.k, shape.b.row, columns);
+        int64_t start = nest_offset(&shape.batch, 0, i);
+        for (int64_t m = 0; m < shape.m; m++)
+            for (int64_t n = 0; n < shape.n; n++)
+                put(out, start + m * shape.out.row + n * shape.out.column,
+                    real(dot(&with, rows + m * shape.k, columns + n * shape.k, shape.k)));
+    }
+}
+
+// The window of one group at one pixel, with zeros for the padding, in the order of a filter's weights.
+static void unpack_window(const DLTensor *x, const conv_geometry *shape, int64_t start, int64_t pixel, double *to) {
+    const window_axis *h = &shape->h, *w = &shape->w;
+    view from = view_of(x);
+    for (int64_t channel = 0; channel < shape->channels; channel++)
+        for (int64_t i = 0; i < h->window; i++)
+            for (int64_t j = 0; j < w->window; j++) {
+                int64_t down = pixel / w->output * h->stride + i * h->dilation - h->before;
+                int64_t across = pixel % w->output * w->stride + j * w->dilation - w->before;
+                int64_t offset = start + channel * x->strides[1] + down * x->strides[2] + across * x->strides[3];
+                *to++ = down >= 0 && down < h->input && across >= 0 && across < w->input ? get(from, offset).real : 0;
+            }
+}
+
+void run_conv2d(const assay_call *call, double *scratch) {
+    arithmetic with = arithmetic_of(call);
+    conv_geometry shape = conv_geometry_of(call);
+    const DLTensor *x = call->inputs[0], *w = call->inputs[1], *bias = call->inputs[2], *out = call->outputs[0];
+    int64_t count = shape.channels * shape.h.window * shape.w.window, pixels = shape.h.output * shape.w.output;
+    view to = view_of(out), weights = view_of(w);
+    double *filters = scratch + count;
+    for (int64_t i = 0; i < assay_element_count(w); i++)
+        filters[i] = get(weights, assay_offset(w, i)).real;
+    for (int64_t i = 0; i < shape.batch * shape.groups * pixels; i++) {
+        int64_t image = i / pixels / shape.groups, group = i / pixels % shape.groups, pixel = i % pixels;
+        unpack_window(x, &shape, image * x->strides[0] + group * shape.channels * x->strides[1], pixel, scratch);
+        int64_t start = assay_offset(out, pixel) + image * out->strides[0];
+        for (int64_t filter = group * shape.filters; filter < (group + 1) * shape.filters; filter++) {
+            double sum = dot(&with, scratch, filters + filter * count, count);
+            if (bias)
+                sum = rounded(&with, sum + get(view_of(bias), filter * bias->strides[0]).real);
+            put(to, start + filter * out->strides[1], real(sum));
+        }
+    }
+}
