@@ -263,6 +263,28 @@ typedef struct assay_plugin {
 // The one function that a plugin defines.
 __attribute__((visibility("default"))) const assay_plugin *assay_plugin_entry(void);
 
+// Opens a kernel's record, as in {ASSAY_KERNEL("relu", ASSAY_FLOATS, relu), .contiguous = true}. C++ wants the other
+// fields in the order of the struct.
+#define ASSAY_KERNEL(op_name, dtype_set, function)                                                                     \
+    .size = sizeof(assay_kernel), .op = (op_name), .dtypes = (dtype_set), .run = (function)
+
+// Defines assay_plugin_entry for a plugin that is one backend, from an array of kernels.
+#define ASSAY_BACKEND_PLUGIN(backend_name, device_kind, kernel_array)                                                  \
+    const assay_plugin *assay_plugin_entry(void) {                                                                     \
+        static assay_backend assay_only_backend;                                                                       \
+        static assay_plugin assay_only_plugin;                                                                         \
+        assay_only_backend.size = sizeof(assay_backend);                                                               \
+        assay_only_backend.name = (backend_name);                                                                      \
+        assay_only_backend.device = (device_kind);                                                                     \
+        assay_only_backend.kernels = (kernel_array);                                                                   \
+        assay_only_backend.kernel_count = ASSAY_COUNT(kernel_array);                                                   \
+        assay_only_plugin.size = sizeof(assay_plugin);                                                                 \
+        assay_only_plugin.abi_version = ASSAY_ABI_VERSION;                                                             \
+        assay_only_plugin.backends = &assay_only_backend;                                                              \
+        assay_only_plugin.backend_count = 1;                                                                           \
+        return &assay_only_plugin;                                                                                     \
+    }
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,0 +1,39 @@
+// A kernel that takes only contiguous, aligned f16 with extents in multiples of 8, and is tested on exactly that.
+//     cc -O2 -shared -fPIC $(pkg-config --cflags assay) narrow.c -o narrow.so
+//     assay check --plugin narrow.so --filter 'maximum *'
+#include <assay/plugin.h>
+
+typedef int16_t eight_halves __attribute__((vector_size(16)));
+
+// A scalar has no extent for `multiple` to refuse.
+static assay_status supports(const assay_call *call, assay_error *error) {
+    int64_t count = assay_element_count(call->outputs[0]);
+    if (assay_element_count(call->inputs[0]) != count || assay_element_count(call->inputs[1]) != count)
+        return assay_fail(error, ASSAY_UNSUPPORTED, "it does not broadcast");
+    return call->outputs[0]->ndim ? ASSAY_OK : assay_fail(error, ASSAY_UNSUPPORTED, "it takes no scalars");
+}
+
+// Integers that are ordered as the floats with these bits are, with a NaN of either sign on top.
+static eight_halves order(eight_halves bits) {
+    eight_halves magnitude = bits & 0x7fff, negative = (bits < 0) & (magnitude <= 0x7c00);
+    return magnitude ^ negative;
+}
+
+static assay_status maximum(const assay_call *call, assay_error *error) {
+    (void)error;
+    const eight_halves *a = call->inputs[0]->data, *b = call->inputs[1]->data;
+    eight_halves *out = call->outputs[0]->data;
+    int64_t vectors = assay_element_count(call->outputs[0]) / 8;
+    for (int64_t i = 0; i < vectors; i++) {
+        eight_halves a_wins = order(a[i]) > order(b[i]);
+        out[i] = (a[i] & a_wins) | (b[i] & ~a_wins);
+    }
+    return ASSAY_OK;
+}
+
+static const assay_kernel kernels[] = {
+    {ASSAY_KERNEL("maximum", ASSAY_ONLY(ASSAY_F16), maximum), .supports = supports, .contiguous = true, .alignment = 16,
+     .multiple = 8},
+};
+
+ASSAY_BACKEND_PLUGIN("narrow", "cpu", kernels)
