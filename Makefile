@@ -60,6 +60,8 @@ check: $(HARNESS) $(call parts,$(WANTED_KINDS)) $(if $(BACKEND),$(call vendor_pa
 bench: $(HARNESS) $(call parts,$(WANTED_KINDS)) $(call vendor_parts,$(WANTED_KINDS))
 	$(BUILD)/assay bench $(RUN_FLAGS) $(SUITE)
 
+include install.mk
+
 clean:
 	rm -rf $(BUILD)
 
