@@ -6,10 +6,12 @@ import subprocess
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+SCHEMA = ROOT.parent / "shared/junit-10.xsd"
 
 
 @dataclass
@@ -26,6 +28,17 @@ class Run:
     @property
     def results(self):
         return self.report["results"]
+
+    @property
+    def codes(self):
+        return [result.get("code") or result["status"] for result in self.results]
+
+    @property
+    def junit(self):
+        """The JUnit file's root, which is held to the schema where that lies beside the checkout."""
+        if SCHEMA.exists():
+            subprocess.run(["xmllint", "--noout", "--schema", SCHEMA, self.out / "junit.xml"], check=True)
+        return ElementTree.parse(self.out / "junit.xml").getroot()
 
 
 @pytest.fixture(scope="session")
@@ -56,3 +69,15 @@ def assay(build, tmp_path):
         return Run(done.returncode, done.stdout, done.stderr, out)
 
     return run
+
+
+@pytest.fixture
+def misfit(assay, build):
+    """Checks lines with tests/plugins/misfit.c behaving in the given way."""
+
+    def check(behaviour, *lines, options=(), env=None):
+        words = [word for line in lines for word in ("-e", line)]
+        environment = {"MISFIT": behaviour} | (env or {})
+        return assay("check", "--plugin", build / "tests/misfit.so", *words, *options, env=environment)
+
+    return check

@@ -30,10 +30,14 @@ typedef struct drawing {
     int64_t rows, length;
     int factor;         // 0 for terms; 1 and 2 for the two factors of products
     uint64_t scrambler; // coprime to `length`
+
+    // The random words of the row that was drawn last.
+    int64_t row;
+    philox4x64_ctr_t row_words;
 } drawing;
 
 // `bits` are the element's own random ones.
-typedef assay_value draw_function(const drawing *drawing, int64_t index, uint64_t bits);
+typedef assay_value draw_function(drawing *drawing, int64_t index, uint64_t bits);
 
 // Each element on its own, in draw_values.c.
 draw_function draw_signed, draw_integers, draw_offset, draw_spread, draw_wide, draw_every, draw_halfway, draw_one_sign,

@@ -18,13 +18,20 @@ static place place_of(const drawing *drawing, int64_t index) {
     return (place){at[0], at[1], at[0] + drawing->draw * drawing->rows};
 }
 
+static const uint64_t *words_of_row(drawing *drawing, random_key key, int64_t row) {
+    if (drawing->row != row)
+        drawing->row_words = random_words(key, (uint64_t)row, 2);
+    drawing->row = row;
+    return drawing->row_words.v;
+}
+
 // `paired` and `large`. A permutation of the row puts 7 or 8 single terms first and then the pairs. Both factors of a
 // product pair the same positions in all their rows, and the second one makes the pair cancel.
-assay_value draw_paired(const drawing *drawing, int64_t index, uint64_t bits) {
+assay_value draw_paired(drawing *drawing, int64_t index, uint64_t bits) {
     place place = place_of(drawing, index);
-    uint64_t shift = random_words(drawing->shared, drawing->factor ? 0 : (uint64_t)place.row, 2).v[0] >> 1;
-    int64_t order = (int64_t)(((__uint128_t)place.position * drawing->scrambler + (shift % (uint64_t)drawing->length)) %
-                              (uint64_t)drawing->length);
+    int64_t shift =
+        random_below(*words_of_row(drawing, drawing->shared, drawing->factor ? 0 : place.row), drawing->length);
+    int64_t order = (int64_t)(((__uint128_t)place.position * drawing->scrambler + shift) % (uint64_t)drawing->length);
     int64_t singles = 8 - drawing->length % 2;
     // `large` has terms that are multiples of 256 and come near the top of f16, while their sum stays well inside it.
     bool large = drawing->fill == ASSAY_FILL_LARGE;
@@ -43,15 +50,15 @@ typedef struct spots {
     int64_t one, other, tail;
 } spots;
 
-static spots spots_of(const drawing *drawing, place place) {
-    philox4x64_ctr_t bits = random_words(drawing->key, (uint64_t)place.row, 4);
+static spots spots_of(drawing *drawing, place place) {
+    const uint64_t *bits = words_of_row(drawing, drawing->key, place.row);
     int64_t length = drawing->length;
-    return (spots){random_below(bits.v[0], length), random_below(bits.v[1], length),
-                   length - 1 - random_below(bits.v[2], smaller(length, 16))};
+    return (spots){random_below(bits[0], length), random_below(bits[1], length),
+                   length - 1 - random_below(bits[2], smaller(length, 16))};
 }
 
 // `peak` and `trough`: one element, or two equal ones, so far beyond the rest that exp of the gap overflows.
-assay_value draw_peak(const drawing *drawing, int64_t index, uint64_t bits) {
+assay_value draw_peak(drawing *drawing, int64_t index, uint64_t bits) {
     place place = place_of(drawing, index);
     spots spots = spots_of(drawing, place);
     int64_t last = drawing->length - 1;
@@ -71,7 +78,7 @@ assay_value draw_peak(const drawing *drawing, int64_t index, uint64_t bits) {
 }
 
 // Each row gets one pattern, so that a NaN in one does not hide the infinity in another.
-assay_value draw_special_rows(const drawing *drawing, int64_t index, uint64_t bits) {
+assay_value draw_special_rows(drawing *drawing, int64_t index, uint64_t bits) {
     place place = place_of(drawing, index);
     assay_value plain = draw_signed(drawing, index, bits);
     // Three rows in four of a second factor stay plain, or few products would be finite.
@@ -79,7 +86,10 @@ assay_value draw_special_rows(const drawing *drawing, int64_t index, uint64_t bi
         return plain;
     spots spots = spots_of(drawing, place);
     int64_t at = place.position, last = drawing->length - 1;
-    double subnormal = drawing->format->digits ? ldexp(plain.real, drawing->format->min_exponent) : 1;
+    int64_t pattern = (drawing->factor == 2 ? place.turn / 4 : place.turn) % SPECIAL_PATTERNS;
+    // Only in its own pattern, since arithmetic that gives a subnormal is slow.
+    double subnormal =
+        drawing->format->digits && pattern == 4 ? plain.real * assay_power_of_two(drawing->format->min_exponent) : 1;
     const struct {
         bool here;
         double value;
@@ -98,6 +108,5 @@ assay_value draw_special_rows(const drawing *drawing, int64_t index, uint64_t bi
         {true, bits & 1 ? -0.0 : 0.0},
         {at == spots.tail, NAN},
     };
-    int64_t pattern = (drawing->factor == 2 ? place.turn / 4 : place.turn) % SPECIAL_PATTERNS;
     return patterns[pattern].here ? value_of(drawing, patterns[pattern].value) : plain;
 }

@@ -39,7 +39,7 @@ static assay_value value_with_bits(const drawing *drawing, uint64_t pattern) {
     return (assay_value){.integer = (int64_t)(drawing->dtype == ASSAY_BOOL ? pattern & 1 : pattern)};
 }
 
-assay_value draw_signed(const drawing *drawing, int64_t index, uint64_t bits) {
+assay_value draw_signed(drawing *drawing, int64_t index, uint64_t bits) {
     (void)index;
     if (!drawing->format->digits)
         return value_with_bits(drawing, bits);
@@ -47,17 +47,17 @@ assay_value draw_signed(const drawing *drawing, int64_t index, uint64_t bits) {
     return (assay_value){.real = (double)(int64_t)bits * 0x1p-63 * (1 - assay_power_of_two(-drawing->format->digits))};
 }
 
-assay_value draw_integers(const drawing *drawing, int64_t index, uint64_t bits) {
+assay_value draw_integers(drawing *drawing, int64_t index, uint64_t bits) {
     (void)index;
     return value_of(drawing, sign_of(bits) * (double)(1 + (bits >> 62)));
 }
 
-assay_value draw_ties(const drawing *drawing, int64_t index, uint64_t bits) {
+assay_value draw_ties(drawing *drawing, int64_t index, uint64_t bits) {
     return draw_integers(drawing, index, bits & ~(UINT64_C(1) << 63));
 }
 
 // The offset leaves the signed part a few digits in each dtype, and makes a difference of squares lose them all.
-assay_value draw_offset(const drawing *drawing, int64_t index, uint64_t bits) {
+assay_value draw_offset(drawing *drawing, int64_t index, uint64_t bits) {
     static const double offsets[ASSAY_DTYPE_COUNT] = {
         [ASSAY_F64] = 1e8, [ASSAY_F32] = 1e4, [ASSAY_F16] = 1000, [ASSAY_BF16] = 100};
     assay_value value = draw_signed(drawing, index, bits);
@@ -67,13 +67,13 @@ assay_value draw_offset(const drawing *drawing, int64_t index, uint64_t bits) {
 }
 
 // From 2^-8 to past the point where exp overflows in the compute type.
-assay_value draw_spread(const drawing *drawing, int64_t index, uint64_t bits) {
+assay_value draw_spread(drawing *drawing, int64_t index, uint64_t bits) {
     (void)index;
     int exponent = (int)((bits >> 1 & 1023) % (drawing->dtype == ASSAY_F64 ? 19 : 16)) - 8;
     return value_of(drawing, sign_of(bits) * (1 + fraction_of(bits)) * assay_power_of_two(exponent));
 }
 
-assay_value draw_wide(const drawing *drawing, int64_t index, uint64_t bits) {
+assay_value draw_wide(drawing *drawing, int64_t index, uint64_t bits) {
     if (!drawing->format->digits) {
         int shift = (int)(random_words(drawing->key, (uint64_t)index, 1).v[0] % (uint64_t)width(drawing));
         return value_with_bits(drawing, (uint64_t)((int64_t)bits >> (64 - width(drawing) + shift)));
@@ -85,14 +85,14 @@ assay_value draw_wide(const drawing *drawing, int64_t index, uint64_t bits) {
 }
 
 // The index gives the top 16 bits. An odd factor makes each further input take them in another order.
-assay_value draw_every(const drawing *drawing, int64_t index, uint64_t bits) {
+assay_value draw_every(drawing *drawing, int64_t index, uint64_t bits) {
     uint64_t pattern = (uint64_t)index * (uint64_t)(1 + 40502 * drawing->input);
     int low = width(drawing) - 16;
     return value_with_bits(drawing, low > 0 ? pattern << low | bits >> (64 - low) : pattern);
 }
 
 // Halfway between two values of the result's dtype, or the nearest input to either side of that.
-assay_value draw_halfway(const drawing *drawing, int64_t index, uint64_t bits) {
+assay_value draw_halfway(drawing *drawing, int64_t index, uint64_t bits) {
     const assay_format *from = drawing->format, *to = assay_format_of(drawing->result);
     philox4x64_ctr_t more = random_words(drawing->key, (uint64_t)index, 1);
     int nudge = (int)random_below(more.v[0], 3) - 1, top = ilogb(fmin(from->highest, to->highest));
@@ -114,18 +114,18 @@ assay_value draw_halfway(const drawing *drawing, int64_t index, uint64_t bits) {
 }
 
 // `negative` and `positive`: so far from 0 that exp underflows, and for i64 past every i32.
-assay_value draw_one_sign(const drawing *drawing, int64_t index, uint64_t bits) {
+assay_value draw_one_sign(drawing *drawing, int64_t index, uint64_t bits) {
     (void)index;
     double least = fmin(drawing->format->digits ? 1024 : 0x1p40, drawing->format->highest / 2);
     return value_of(drawing, (drawing->fill == ASSAY_FILL_NEGATIVE ? -least : least) * (1 + fraction_of(bits)));
 }
 
-assay_value draw_special(const drawing *drawing, int64_t index, uint64_t bits) {
+assay_value draw_special(drawing *drawing, int64_t index, uint64_t bits) {
     const assay_format *format = drawing->format;
     if (bits & 2 && index > 0 && index < drawing->count - 1)
         return draw_signed(drawing, index, bits);
-    double normal = format->digits ? ldexp(1, format->min_exponent) : 1,
-           least = format->digits ? ldexp(normal, 1 - format->digits) : 1;
+    double normal = format->digits ? assay_power_of_two(format->min_exponent) : 1,
+           least = format->digits ? normal * assay_power_of_two(1 - format->digits) : 1;
     // Adding to the bits of a NaN with a full mantissa, to round them, carries into the sign.
     double full_nan = (assay_value){.integer = INT64_MAX}.real;
     const double specials[] = {NAN,
@@ -147,7 +147,7 @@ assay_value draw_special(const drawing *drawing, int64_t index, uint64_t bits) {
     return value_of(drawing, copysign(specials[bits >> 60], sign_of(bits)));
 }
 
-assay_value draw_index(const drawing *drawing, int64_t index, uint64_t bits) {
+assay_value draw_index(drawing *drawing, int64_t index, uint64_t bits) {
     (void)index;
     int64_t extent = drawing->index_extent;
     if (drawing->dtype == ASSAY_I32)

@@ -91,7 +91,9 @@ int draw_count(const test_case *parsed) {
         wanted = parsed->fill == ASSAY_FILL_SPECIAL ? SPECIAL_PATTERNS : PEAK_PATTERNS;
         outputs = first.factor ? smaller(first.rows * 4, outputs) : first.rows;
     }
-    return (int)larger(1, smaller(divide_up(wanted, outputs), (1 << 22) / elements));
+    double bytes = 0, flops = 0;
+    call_cost(call, &bytes, &flops);
+    return (int)fmax(1, fmin((double)divide_up(wanted, outputs), 0x1p21 / fmax((double)elements, flops / 16)));
 }
 
 static int64_t greatest_common_divisor(int64_t a, int64_t b) {
@@ -112,6 +114,7 @@ static drawing drawing_of(const test_case *parsed, int input, int64_t seed, int 
                        .fill = parsed->fill ? parsed->fill : ASSAY_FILL_SIGNED,
                        .input = input,
                        .draw = draw,
+                       .row = -1,
                        .count = tensor_count(operand),
                        .index_extent = call_index_extent(call),
                        .summed = call->op->accuracy == ASSAY_SUM};
@@ -148,7 +151,7 @@ void fill_input(const test_case *parsed, int input, int64_t seed, int draw, cons
     draw_function *function = function_for(parsed, &drawing);
     // Where elements share memory the last one wins, so they are written in order.
     bool parallel = drawing.count > PARALLEL_ELEMENTS && !tensor_may_overlap_itself(&parsed->call.operands[input]);
-#pragma omp parallel for if (parallel)
+#pragma omp parallel for if (parallel) firstprivate(drawing)
     for (int64_t first = 0; first < drawing.count; first += CHUNK) {
         assay_value values[CHUNK];
         int64_t count = smaller(CHUNK, drawing.count - first);

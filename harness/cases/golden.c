@@ -101,7 +101,7 @@ static assay_status take_tensor(const source *source, const char *name, const te
 }
 
 static assay_status read_tensors(const source *source, golden *golden, assay_error *error) {
-    byte_range taken[2 * MAX_OPERANDS];
+    byte_range taken[2 * MAX_OPERANDS] = {{0}};
     int count = 0;
     int64_t total = 0;
     const char *name = NULL;

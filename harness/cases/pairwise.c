@@ -68,7 +68,7 @@ static assay_status cover_two(coverage *coverage, int a, int b, int64_t *count, 
 static assay_status cover(coverage *coverage, int64_t at_least, pick_visitor *visit, void *context,
                           assay_error *error) {
     // The largest factors go first: their pairs decide the sample's size, and the others' fit in beside them.
-    int order[MAX_FACTORS];
+    int order[MAX_FACTORS] = {0};
     for (int i = 0; i < coverage->factors; i++) {
         int place = i;
         for (; place > 0 && coverage->sizes[order[place - 1]] < coverage->sizes[i]; place--)

@@ -42,7 +42,7 @@ static const char *keep_text(case_list *list, const char *text) {
     return keep(list, "other", text, &added);
 }
 
-static bool is_large(const test_case *parsed) {
+static float work_of(const test_case *parsed) {
     double bytes = 0, flops = 0;
     if (!parsed->expect)
         call_cost(&parsed->call, &bytes, &flops);
@@ -51,7 +51,7 @@ static bool is_large(const test_case *parsed) {
         if (parsed->call.operands[i].present && tensor_span(&parsed->call.operands[i], &span))
             bytes = fmax(bytes, (double)(span.high - span.low));
     }
-    return bytes > 64e6 || flops > 1e9;
+    return (float)fmax(bytes, flops / 16);
 }
 
 static assay_status add_case(case_list *list, listed_case listed, const test_case *parsed, assay_error *error) {
@@ -76,7 +76,7 @@ static assay_status add_case(case_list *list, listed_case listed, const test_cas
     }
     listed.op = parsed->call.op;
     listed.timed = parsed->timed;
-    listed.large = is_large(parsed);
+    listed.work = work_of(parsed);
     list->cases[list->count++] = listed;
     return ASSAY_OK;
 }

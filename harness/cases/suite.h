@@ -14,7 +14,7 @@ typedef struct listed_case {
     const assay_op *op;
     int line;
     bool timed;
-    bool large;     // worth all the cores, and maybe all the memory
+    float work;     // roughly what it costs the harness, in bytes
     bool only_fill; // its line named the fill, so no other stands beside it
 } listed_case;
 

@@ -43,8 +43,7 @@ assay_status read_lines(const char *path, line_visitor *visit, void *context, as
     assay_status status = ASSAY_OK;
     bool more = true;
     for (int number = 1, next = 1; status == ASSAY_OK && more; number = next) {
-        char line[MAX_LINE_BYTES + 1];
-        *line = '\0';
+        char line[MAX_LINE_BYTES + 1] = "";
         do {
             status = read_line(file, line, &more, error);
             next++;

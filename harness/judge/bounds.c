@@ -70,8 +70,9 @@ static double bound_of_sum(const rule *rule, const expected *expected, double sm
     double share = rule->accuracy == ASSAY_MEAN && terms > 0 ? 1 / terms : 1;
     if (rule->winograd)
         return (growth(rule, terms) + 1024) * u * (scale + smallest_normal) + rule->input_error * scale;
+    // Large terms add up exactly too, unless a mean scales them first or there are very many.
     if (rule->half_term > 0)
-        return fmax(rule->half_term * share, rule->large_terms ? 16 * u * scale : 0);
+        return fmax(rule->half_term * share, rule->large_terms && (share < 1 || terms > 0x1p26) ? 16 * u * scale : 0);
     return growth(rule, terms) * u * (scale + smallest_normal) + rule->input_error * (scale + terms * smallest_normal) +
            (rule->flushes ? 2 * terms * smallest_normal : 0);
 }

@@ -19,7 +19,7 @@ static uint64_t weigh_row(const DLTensor *tensor, int64_t row, const uint64_t *w
     int64_t length = tensor->shape[tensor->ndim - 1];
     bool is_float = assay_is_float(assay_dtype_of(tensor));
     uint64_t sum = 0;
-    assay_value values[1024];
+    assay_value values[1024] = {{0}};
     for (int64_t first = 0; first < length; first += ASSAY_COUNT(values)) {
         int64_t count = smaller(ASSAY_COUNT(values), length - first);
         assay_read(tensor, row * length + first, count, values);
@@ -51,7 +51,7 @@ static assay_status flag_bad_rows(const oracle *oracle, int64_t length, const en
     const DLTensor *a = oracle->bound.operands[0], *b = oracle->bound.operands[1],
                    out = oracle_dense_view(oracle, 2, entry->got, &shape);
     int64_t m = a->shape[a->ndim - 2], k = a->shape[a->ndim - 1], n = b->shape[b->ndim - 1];
-    uint64_t *weights = malloc((size_t)(n + k) * sizeof *weights),
+    uint64_t *weights = calloc((size_t)(n + k), sizeof *weights),
              mask = shape.dtype == ASSAY_I32 ? UINT32_MAX : UINT64_MAX;
     if (!weights)
         return out_of_memory(error);

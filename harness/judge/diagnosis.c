@@ -33,9 +33,9 @@ static void describe_cluster(const tensor *shape, const evidence *evidence, find
 
 // Whether the wrong values are right for rows that lack their last `count` terms, or their first if it is negative.
 static bool lacks_terms(const oracle *oracle, int operand, const entry *entry, int64_t count) {
-    struct oracle shortened;
+    struct oracle shortened = {0};
     tile tile;
-    bool matches = tile_allocate(&tile, 1) & oracle_open_shortened(&shortened, oracle, count);
+    bool matches = tile_allocate(&tile, 1) && oracle_open_shortened(&shortened, oracle, count);
     for (int i = 0; matches && i < smaller(entry->evidence.wrong, ASSAY_COUNT(entry->evidence.samples)); i++) {
         const mismatch *sample = &entry->evidence.samples[i];
         oracle_evaluate(&shortened, operand, sample->element, 1, &tile);

@@ -38,7 +38,7 @@ assay_status oracle_open_flushed(oracle *flushed, const oracle *original, assay_
             return out_of_memory(error);
         DLTensor view = tensor_view(copy, flushed->origins[i]);
         double normal = ldexp(1, assay_format_of(copy->dtype)->min_exponent);
-        assay_value values[1024];
+        assay_value values[1024] = {{0}};
         for (int64_t first = 0, total = tensor_count(copy); first < total; first += ASSAY_COUNT(values)) {
             int64_t count = smaller(ASSAY_COUNT(values), total - first);
             assay_read(original->bound.operands[i], first, count, values);

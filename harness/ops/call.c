@@ -147,7 +147,7 @@ int64_t call_index_extent(const call *call) {
 
 assay_status call_validate_indices(const call *call, const DLTensor *indices, assay_error *error) {
     int64_t extent = call_index_extent(call), count = assay_element_count(indices);
-    assay_value values[1024];
+    assay_value values[1024] = {{0}};
     for (int64_t first = 0; first < count; first += ASSAY_COUNT(values)) {
         int64_t length = smaller(ASSAY_COUNT(values), count - first);
         assay_read(indices, first, length, values);

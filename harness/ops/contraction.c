@@ -79,7 +79,7 @@ static assay_status count_windows(const assay_call *call, int which, int64_t *co
                       "more padding, or a smaller window or dilation",
                       "the window's %s is %" PRIu64 " and the padded input's %" PRId64, axis, (uint64_t)reach + 1,
                       padded);
-    *count = (padded - reach - 1) / assay_integer_of(call, "stride", which) + 1;
+    *count = (padded - reach - 1) / assay_attribute_of(call, "stride")->integers[which] + 1;
     return ASSAY_OK;
 }
 
@@ -91,7 +91,7 @@ static assay_status infer_conv2d(const assay_call *call, assay_shape *out, assay
     TRY(require_list(call, "dilation", 2, 1, error));
     TRY(require_list(call, "pad", 4, 0, error));
     TRY(require_list(call, "groups", 1, 1, error));
-    int64_t groups = assay_integer_of(call, "groups", 0);
+    int64_t groups = assay_attribute_of(call, "groups")->integers[0];
     if (x->shape[1] % groups != 0 || w->shape[0] % groups != 0)
         return refuse(error, ASSAY_CONVOLUTION_INVALID, "groups to divide the channels of x and the filters of w",
                       "groups=1", "%" PRId64 " does not divide both %" PRId64 " and %" PRId64, groups, x->shape[1],

@@ -21,6 +21,7 @@ void crew_close(crew *crew) {
     process_stop(crew->processes, MAX_WORKERS, interrupted);
     json_decref(crew->greeting);
     crew->greeting = NULL;
+    crew->backend_count = 0;
 }
 
 // A job that has been handed out and not yet delivered.

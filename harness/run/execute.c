@@ -24,6 +24,7 @@ void contender_settle(const trial *trial, contender *contender, assay_status sta
         contender_fail(contender);
     } else {
         error->category = status;
+        trial->session->beacon->backend = contender->number;
         session_abandon(trial->session, error);
     }
     *error = NO_ERROR;
@@ -43,8 +44,8 @@ assay_status contender_prepare(trial *trial, contender *contender, char *const *
                     (int64_t)abi->workspace_bytes + 2 * (int64_t)WORKSPACE_GUARD, &block, error));
     contender->workspace = block.memory;
     abi->workspace = contender->workspace + WORKSPACE_GUARD;
-    return pool_host(&session->pool, POOL_SLOTS - 1, 2 * (int64_t)WORKSPACE_GUARD, true, &contender->workspace_guards,
-                     error);
+    return pool_host(&session->pool, POOL_SLOTS - 1, 2 * (int64_t)WORKSPACE_GUARD, HOST_COPIED,
+                     &contender->workspace_guards, error);
 }
 
 void contender_release(const trial *trial, contender *contender) {
@@ -103,8 +104,10 @@ assay_status contender_execute(trial *trial, contender *contender, int poison, b
         device->driver->resume(device->context);
     // A fault of the work that is under way comes before whatever the kernel returned.
     TRY(device_wait(device, true, error));
-    session_signal(trial->session, -1, "checking the results", SETUP_TIMEOUTS);
-    trial->staging.uploaded &= status == ASSAY_OK;
+    if (status == ASSAY_OK)
+        session_signal(trial->session, -1, "checking the results", SETUP_TIMEOUTS);
+    else
+        trial->staging.uploaded = false;
     return status;
 }
 

@@ -66,8 +66,11 @@ assay_status contender_time(trial *trial, contender *contender, assay_error *err
     TRY(staging_upload(&trial->staging, FIRST_POISON, error));
     timing timing;
     TRY(time_work(&session->device,
-                  &(timed_work){vary_inputs, enqueue_call, &(timed_call){trial, contender}, collect_call}, &timing,
-                  error));
+                  &(timed_work){.before = vary_inputs,
+                                .enqueue = enqueue_call,
+                                .after = collect_call,
+                                .context = &(timed_call){trial, contender}},
+                  &timing, error));
     answer->timed = true;
     answer->dtype = units;
     answer->copy_rate = session->copy_rate;

@@ -5,9 +5,6 @@
 #include "run/record.h"
 #include <omp.h>
 
-// Processes take turns on a GPU, and each holds memory there. A few keep it busy while the others judge.
-enum { GPU_WORKERS = 4 };
-
 // Some of the cases, on one device.
 typedef struct pass {
     recorder *recorder;
@@ -54,31 +51,42 @@ static bool is_in_pass(const listed_case *listed, bool timed_only) {
     return listed->timed || !timed_only;
 }
 
-// Small cases run side by side on a core each. Then the large and the timed ones have the machine to themselves.
+typedef enum tier { TINY, SMALL, ALONE, TIER_COUNT } tier;
+
+// Cases run side by side on a core each. Large and timed ones have the machine to themselves, and so do a plugin's
+// middling ones on the host, whose threads race only when it has several cores.
+static tier tier_of(const listed_case *listed, const case_list *list) {
+    if (listed->timed || listed->work > (list->has_plugin && !list->on_gpu ? 4e6 : 64e6))
+        return ALONE;
+    return list->on_gpu && listed->work < 16e3 ? TINY : SMALL;
+}
+
+// Processes take turns on a GPU, and a turn costs more than a tiny case. A few pay only while others can judge.
+static int workers_for(tier tier, const request *request, const case_list *list) {
+    int usual = (int)smaller(omp_get_max_threads(), !list->on_gpu ? MAX_WORKERS : tier == TINY ? 1 : 4);
+    return tier == ALONE ? 1 : request->jobs ? request->jobs : usual;
+}
+
 static assay_status run_pass(recorder *recorder, crew *crew, const case_list *list, bool timed_only,
                              assay_error *error) {
     const request *request = recorder->request;
-    pass pass = {recorder, crew, calloc((size_t)list->count + 1, sizeof(const listed_case *)), 1};
+    pass pass = {recorder, crew, (const listed_case **)calloc((size_t)list->count + 1, sizeof(const listed_case *)), 1};
     if (!pass.cases)
         return out_of_memory(error);
-    int cores = omp_get_max_threads(),
-        workers = request->jobs ? request->jobs
-                                : (int)smaller(cores, list->on_gpu && !timed_only ? GPU_WORKERS : MAX_WORKERS);
     assay_status status = ASSAY_OK;
-    for (int alone = 0; alone < 2; alone++) {
+    for (tier tier = 0; tier < TIER_COUNT; tier++) {
         workload workload = {
-            .describe = describe_case, .deliver = deliver_case, .context = &pass, .one_at_a_time = alone};
+            .describe = describe_case, .deliver = deliver_case, .context = &pass, .one_at_a_time = tier == ALONE};
         for (const listed_case *listed = list->cases; listed < list->cases + list->count; listed++)
-            if (is_in_pass(listed, timed_only) && (listed->timed || listed->large) == alone)
+            if (is_in_pass(listed, timed_only) && tier_of(listed, list) == tier)
                 pass.cases[workload.count++] = listed;
-        workload.workers = alone ? 1 : (int)smaller(workers, divide_up(workload.count + 1, 16));
-        pass.threads = alone ? cores : (int)larger(1, cores / workload.workers);
+        workload.workers = (int)smaller(workers_for(tier, request, list), divide_up(workload.count + 1, 16));
+        pass.threads = (int)larger(1, omp_get_max_threads() / workload.workers);
         workload.abandoned =
             status != ASSAY_OK || recorder->status != ASSAY_OK || (recorder->failed && request->fail_fast);
         assay_status ran = crew_run(crew, &workload, error);
         status = status == ASSAY_OK ? ran : status;
         crew_close(&recorder->spare);
-        recorder->spare.backend_count = 0;
     }
     free((void *)pass.cases);
     return status;

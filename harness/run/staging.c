@@ -97,8 +97,8 @@ void staging_free(staging *staging) {
 
 static assay_status host_origin(const staging *staging, int slot, const storage *storage, char **origin,
                                 assay_error *error) {
-    TRY(pool_host(staging->pool, slot, storage->whole.high - storage->whole.low, storage->range_count == 1, origin,
-                  error));
+    TRY(pool_host(staging->pool, slot, storage->whole.high - storage->whole.low,
+                  storage->range_count == 1 ? HOST_COPIED : HOST_SPARSE, origin, error));
     *origin -= storage->whole.low;
     return ASSAY_OK;
 }

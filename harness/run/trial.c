@@ -60,7 +60,7 @@ assay_status trial_stage(trial *trial, assay_error *error) {
     for (int i = 0; i < outputs; i++)
         EACH_RUNNING(trial, each)
             TRY(pool_host(&session->pool, STAGING_SLOTS + each->number * ASSAY_MAX_OUTPUTS + i,
-                          dense_bytes(&call->operands[inputs + i]), true, &each->outputs[i], error));
+                          dense_bytes(&call->operands[inputs + i]), HOST_DENSE, &each->outputs[i], error));
     session->pooled_for = host_bytes + staging->device_bytes;
     return ASSAY_OK;
 }

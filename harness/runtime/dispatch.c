@@ -133,8 +133,7 @@ static assay_status choose(launch *launch, const backend *backend, const call *c
     abi->stream = device->stream;
     abi->allocator = loans ? &loans->allocator : NULL;
     assay_status status = backend_dtypes(backend, call->op)
-                              ? assay_fail(error, ASSAY_UNSUPPORTED, "it has no %s kernel for %s", call->op->name,
-                                           dtype_name(call->dtype))
+                              ? assay_fail(error, ASSAY_UNSUPPORTED, "it has no kernel for %s", dtype_name(call->dtype))
                               : assay_fail(error, ASSAY_UNSUPPORTED, "it has no kernel for this op");
     for (int piece = 0; piece < backend->piece_count; piece++) {
         const assay_backend *record = backend->pieces[piece].record;

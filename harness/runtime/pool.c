@@ -39,7 +39,7 @@ assay_status pool_device(pool *pool, int slot, int64_t bytes, assay_block *block
     return ASSAY_OK;
 }
 
-assay_status pool_host(pool *pool, int slot, int64_t bytes, bool dense, char **memory, assay_error *error) {
+assay_status pool_host(pool *pool, int slot, int64_t bytes, host_use use, char **memory, assay_error *error) {
     const device *device = pool->device;
     host_block *own = &pool->hosts[slot];
     if (!own->memory || own->bytes < (size_t)bytes) {
@@ -49,10 +49,13 @@ assay_status pool_host(pool *pool, int slot, int64_t bytes, bool dense, char **m
         if (fresh == MAP_FAILED)
             return assay_fail(error, ASSAY_OUT_OF_MEMORY, "%s of host memory cannot be mapped: %s",
                               bytes_phrase((double)capacity).text, strerror(errno));
-        madvise(fresh, capacity, dense ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
-        *own = (host_block){fresh, capacity,
-                            capacity <= SMALL_BUFFER_BYTES && device->driver->pin &&
-                                device->driver->pin(device->context, fresh, capacity)};
+        madvise(fresh, capacity, use == HOST_SPARSE ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
+        *own = (host_block){fresh, capacity, use == HOST_COPIED && device->driver->pin};
+        // Pinning would fault the pages in on one thread.
+#pragma omp parallel for if (capacity > SMALL_BUFFER_BYTES)
+        for (size_t page = 0; page < (own->pinned ? capacity : 0); page += 4096)
+            fresh[page] = 0;
+        own->pinned = own->pinned && device->driver->pin(device->context, fresh, capacity);
     }
     *memory = own->memory;
     return ASSAY_OK;

@@ -5,7 +5,7 @@
 #include "runtime/device.h"
 
 #define POOL_SLOTS 64
-// Buffers up to this size are always kept, and are pinned on request.
+// Buffers up to this size are always kept.
 #define SMALL_BUFFER_BYTES (16 << 20)
 
 typedef struct host_block {
@@ -22,8 +22,13 @@ typedef struct pool {
 } pool;
 
 assay_status pool_device(pool *pool, int slot, int64_t bytes, assay_block *block, assay_error *error);
-// Pages that are never touched cost nothing, unless the buffer is `dense`.
-assay_status pool_host(pool *pool, int slot, int64_t bytes, bool dense, char **memory, assay_error *error);
+typedef enum host_use {
+    HOST_SPARSE, // pages that are never touched cost nothing
+    HOST_DENSE,
+    HOST_COPIED // dense, and copied to or from the device
+} host_use;
+
+assay_status pool_host(pool *pool, int slot, int64_t bytes, host_use use, char **memory, assay_error *error);
 // Frees the buffers above a size.
 void pool_trim(pool *pool, size_t above);
 

@@ -44,7 +44,8 @@ assay_status time_work(const device *device, const timed_work *work, timing *tim
         double median = sorted[count / 2];
         *timing = (struct timing){median, sorted[0], (sorted[3 * count / 4] - sorted[count / 4]) / median};
         // For normal noise, a median's standard error is 0.93 of the interquartile range over the root of the count.
-        if (count == MOST_SAMPLES || (count >= SETTLING_SAMPLES && timing->noise < SETTLED * sqrt(count)) ||
+        if (count == MOST_SAMPLES ||
+            (!work->is_ceiling && count >= SETTLING_SAMPLES && timing->noise < SETTLED * sqrt(count)) ||
             (count >= FEWEST_SAMPLES && seconds_now() - start > SAMPLING_SECONDS))
             return ASSAY_OK;
     }
@@ -70,8 +71,9 @@ assay_status measure_copy(const device *device, double *bytes_per_second, assay_
     timing timing = {0};
     assay_status status = device_set(device, block.memory, 0x3d, 2 * half, error);
     if (status == ASSAY_OK)
-        status = time_work(device, &(timed_work){.enqueue = enqueue_copy, .context = &copy}, &timing, error);
-    *bytes_per_second = 2 * (double)half / timing.median;
+        status = time_work(device, &(timed_work){.enqueue = enqueue_copy, .context = &copy, .is_ceiling = true},
+                           &timing, error);
+    *bytes_per_second = 2 * (double)half / timing.fastest;
     device->driver->release(device->context, &block);
     return status;
 }

@@ -185,7 +185,7 @@ static inline window_axis window_axis_of(const assay_call *call, int which) {
 }
 
 static inline conv_geometry conv_geometry_of(const assay_call *call) {
-    const int64_t *w = call->inputs[1]->shape, groups = assay_integer_of(call, "groups", 0);
+    const int64_t *w = call->inputs[1]->shape, groups = assay_attribute_of(call, "groups")->integers[0];
     conv_geometry geometry = {call->inputs[0]->shape[0], groups, w[1], w[0] / groups, window_axis_of(call, 0),
                               window_axis_of(call, 1)};
     return geometry;
