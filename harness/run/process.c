@@ -21,7 +21,7 @@ void process_catch_signals(void) {
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
-    sigaction(SIGHUP, &action, NULL);
+
     // A reader that goes away, such as head, must not cost the reports.
     signal(SIGPIPE, SIG_IGN);
 }

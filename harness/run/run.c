@@ -47,8 +47,9 @@ static bool deliver_case(void *context, int64_t index, unsigned backends, answer
     return recorder->status == ASSAY_OK && !(recorder->failed && recorder->request->fail_fast);
 }
 
+// The pass on the host that follows a GPU's bench has no plugins, so none of their ops.
 static bool is_in_pass(const listed_case *listed, bool timed_only) {
-    return listed->timed || !timed_only;
+    return !timed_only || (listed->timed && op_named(&(op_set){0}, listed->op->name));
 }
 
 typedef enum tier { TINY, SMALL, ALONE, TIER_COUNT } tier;

@@ -24,8 +24,8 @@ static assay_status load_plugins(session *session, assay_error *error) {
     const settings *settings = session->settings;
     registry *registry = &session->registry;
     for (int i = 0; i < settings->plugin_count; i++) {
-        session_signal(session, -1, phrase_of("loading %s", basename(settings->plugins[i].text)).text, SETUP_TIMEOUTS);
-        session->beacon->deadline = seconds_now() + (session->beacon->allowed = SETUP_TIMEOUTS * settings->timeout);
+        session_signal(session, 0, phrase_of("loading %s", basename(settings->plugins[i].text)).text, SETUP_TIMEOUTS);
+
         TRY(registry_load(registry, settings->plugins[i].text, PLUGIN_USER, error));
     }
     session_signal(session, -1, "opening the device", SETUP_TIMEOUTS);

@@ -220,11 +220,11 @@ bool staging_is_intact(staging *staging, int poison, bool inputs_too, bool writt
 }
 
 bool staging_at_fence(const staging *staging, bool at_end, int64_t alignment, char *origins[MAX_OPERANDS]) {
-    // Moving an origin by a multiple of this keeps every operand aligned as far as it was, up to `alignment`.
+
     int64_t bytes = 0;
     EACH_STORAGE(staging, i) {
         const storage *storage = &staging->storages[i];
-        int64_t unit = alignment;
+        int64_t unit = alignment; // moving an origin by a multiple of it keeps what alignment the operands had
         for (int operand = 0; operand < op_operand_count(staging->call->op); operand++)
             if (staging->call->operands[operand].present && staging->call->operands[operand].storage == i)
                 unit = larger(unit, tensor_element_bytes(&staging->call->operands[operand]));
