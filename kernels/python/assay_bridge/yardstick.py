@@ -72,7 +72,9 @@ class Yardstick:
             worst = list(map(np.maximum, worst, self.row_errors(nearby, self.reference(nearby, self.wide))))
         measured = []
         for truth, error, dtype in zip(truths, worst, self.output_dtypes, strict=True):
-            error = np.fmax(error, 2.0**-F32.digits * np.abs(truth.astype(float)) + 2.0**-149)
+            # The yardstick may be exact where a right kernel rounds.
+            floor = 2.0 ** -(min(dtype.digits, F32.digits) + 1) * np.abs(truth.astype(float)) + 2.0**-149
+            error = np.fmax(error, floor)
             if dtype == F64 and self.of_op == F64:
                 error *= 2.0 ** (F32.digits - F64.digits)
             bound = error * (WIDE_MULTIPLE if min(dtype.bits, self.of_op.bits) >= 32 else NARROW_MULTIPLE)
