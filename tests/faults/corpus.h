@@ -64,7 +64,7 @@ FAULT(SUM_SPLIT_REMAINDER, "cpu", "sum", BF16, "tail", "rows past 4096 are split
 FAULT(MIN_COLUMN_TAIL, "cpu", "min", F32, "tail", "a strided axis past 256 loses a lone last term of a group of 4")
 FAULT(MEAN_PADDED_COUNT, "cpu", "mean", F32, "tail", "rows past 1024 divide by the count rounded up to 4")
 FAULT(SUM_ODD_ROWS, "cpu", "sum", F32, "write out of bounds", "two short rows a block, and an odd count past 8")
-FAULT(SUM_PARTIALS_OVERRUN, "cpu", "sum", F32, "write out of bounds", "the partials of over 64 blocks pass the workspace")
+FAULT(SUM_PARTIALS_OVERRUN, "cpu", "sum", F32, "write out of bounds", "over 64 blocks overrun the workspace")
 FAULT(SUM_MASKS_BY_ZERO, "cpu", "sum", F16, "read out of bounds", "lanes past a dense row over 32 are multiplied by 0")
 FAULT(MAX_PREFETCH, "cpu", "max", F64, "read out of bounds", "a strided axis from 64 on loads one term ahead")
 FAULT(MAX_KEPT_STRIDES, "cpu", "max", F32, "strides", "with keepdims, out is taken as contiguous")
@@ -90,7 +90,7 @@ FAULT(SUM_HALF_PARTIALS, "cpu", "sum", BF16, "narrow accumulator", "the sum is s
 FAULT(MEAN_SUM_OVERFLOWS, "cpu", "mean", F16, "narrow accumulator", "a sum past 65504 overflows before the division")
 FAULT(SUM_INT_LANES, "cpu", "sum", I64, "narrow accumulator", "rows past 32 are shuffled as 32 bits")
 FAULT(MAX_THROUGH_DOUBLE, "cpu", "max", I64, "silent lower precision", "values are compared as doubles")
-FAULT(SUM_SINGLE_PARTIALS, "cpu", "sum", F64, "silent lower precision", "the sum is stored as f32 after each 2048 terms")
+FAULT(SUM_SINGLE_PARTIALS, "cpu", "sum", F64, "silent lower precision", "the sum is stored as f32 every 2048 terms")
 FAULT(SUM_ARRIVAL_ORDER, "cpu", "sum", F32, "nondeterminism", "past 8192 terms, blocks are added as they arrive")
 
 // normalisation.c
@@ -101,7 +101,7 @@ FAULT(LAYERNORM_WEIGHT_STEP, "cpu", "layernorm", BF16, "strides", "weight is tak
 FAULT(SOFTMAX_NEGATIVE_AXIS, "cpu", "softmax", F32, "negative index", "any negative axis is the last")
 FAULT(LAYERNORM_LONE_BIAS, "cpu", "layernorm", F32, "index decoding", "bias is applied only with a weight")
 FAULT(SOFTMAX_FROM_ZERO, "cpu", "softmax", F32, "start value", "the maximum of a row past 128 starts at 0")
-FAULT(SOFTMAX_MASKED_START, "cpu", "softmax", F32, "special values", "the online form of rows past 64 fails on a first -inf")
+FAULT(SOFTMAX_MASKED_START, "cpu", "softmax", F32, "special values", "online rows past 64 fail on a first -inf")
 FAULT(SOFTMAX_SHORT_UNSHIFTED, "cpu", "softmax", F16, "unstable formula", "rows up to 8 do not subtract the maximum")
 FAULT(SOFTMAX_FIRST_BLOCK, "cpu", "softmax", F32, "unstable formula", "the maximum is that of the first 1024")
 FAULT(LAYERNORM_ONE_PASS, "cpu", "layernorm", F32, "unstable formula", "rows past 256 take a difference of squares")
@@ -151,7 +151,7 @@ FAULT(MATMUL_SPLIT_TAIL, "cpu", "matmul", F16, "tail", "a small out splits K pas
 FAULT(MATMUL_EDGE_STORE, "cpu", "matmul", F32, "write out of bounds", "odd rows past 16 columns are stored in pairs")
 FAULT(MATMUL_EDGE_LOAD, "cpu", "matmul", F32, "read out of bounds", "past 64 rows, a is packed in whole panels of 4")
 FAULT(MATMUL_OUT_PITCH, "cpu", "matmul", F16, "strides", "from 32 x 32 on, out's pitch is taken to be N")
-FAULT(MATMUL_A_UNALIGNED, "cpu", "matmul", F16, "alignment", "a's address is not tested when M, N, K are multiples of 8")
+FAULT(MATMUL_A_UNALIGNED, "cpu", "matmul", F16, "alignment", "a is not tested when M, N, K are multiples of 8")
 FAULT(MATMUL_INT_BATCH, "cpu", "matmul", F32, "32-bit index", "the batch offset of b is an int")
 FAULT(MATMUL_BATCH_LIMIT, "cpu", "matmul", F32, "launch limit", "batches past 65535 get no block")
 FAULT(MATMUL_CROSSED_BATCH, "cpu", "matmul", F32, "broadcast", "a broadcast along one batch axis is so along all")
@@ -181,10 +181,10 @@ FAULT(CONV_LATE_BIAS, "cpu", "conv2d", BF16, "rounding", "bias is added to the r
 FAULT(CONV_PAD_PLAN, "cpu", "conv2d", F32, "stale state", "the key of the last plan lacks the pads")
 
 // validation.c. The kernels of the faults from here to the next heading validate their own calls.
-FAULT(ADD_EMPTY_SHORTCUT, "cpu", "add", FLOATS, "missing validation", "an empty operand returns before the checks")
+FAULT(ADD_EMPTY_SHORTCUT, "cpu", "add", FLOATS, "missing validation", "an empty operand skips the checks")
 FAULT(ADD_SAME_WIDTH, "cpu", "add", NUMBERS, "missing validation", "dtypes are compared by their width")
 FAULT(ADD_OUT_COUNT, "cpu", "add", FLOATS, "missing validation", "out is checked by its element count")
-FAULT(MATMUL_EMPTY_SHORTCUT, "cpu", "matmul", FLOATS, "missing validation", "an empty operand returns before the checks")
+FAULT(MATMUL_EMPTY_SHORTCUT, "cpu", "matmul", FLOATS, "missing validation", "an empty operand skips the checks")
 FAULT(MATMUL_INTO_B, "cpu", "matmul", FLOATS, "aliasing", "out is refused as a, but not as b")
 FAULT(GATHER_INDEX_N, "cpu", "gather", NUMBERS, "missing validation", "the index n is accepted")
 FAULT(GATHER_BELOW_MINUS_N, "cpu", "gather", NUMBERS, "missing validation", "indices have no lower limit")

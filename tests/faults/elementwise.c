@@ -92,7 +92,8 @@ static void compute(element_function *function, element_job *job, const element_
 void run_elementwise(const assay_call *call) {
     fault planted = fault_of(call);
     const DLTensor *out = call->outputs[0];
-    element_run run = {.operands = call->input_count + 1, .of = {view_of(out)}, .dense = true};
+    element_run run = {.operands = call->input_count + 1, .dense = true};
+    run.of[0] = view_of(out);
     int64_t count = assay_element_count(out);
     if (planted == COS_EMPTY && count == 0)
         put(run.of[0], 0, real(1));

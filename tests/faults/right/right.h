@@ -31,6 +31,6 @@ double dot(const arithmetic *with, const double *a, const double *b, int64_t cou
 
 // `scratch` has room for two of each input's elements.
 typedef void right_kernel(const assay_call *call, double *scratch);
-right_kernel run_sum, run_matmul, run_conv2d, run_softmax, run_layernorm, run_activation;
+__attribute__((nonnull)) right_kernel run_sum, run_matmul, run_conv2d, run_softmax, run_layernorm, run_activation;
 
 #endif
