@@ -16,7 +16,14 @@ torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
 torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
 
 contracts = {
+    # index_add_ rounds after each term, and on a GPU adds with atomics.
+    "scatter_add f16": {"accumulator_bits": 11},
+    "scatter_add bf16": {"accumulator_bits": 8},
     "scatter_add f64 f32 f16 bf16 cuda hip": {"nondeterministic": True},
+    # MKL's vector functions promise an error below one ulp, not a correct rounding.
+    "sqrt f64 f32 cpu": {"ulps": 1},
+    # oneDNN uses the bf16 dot products of x86, which take subnormals for zeros.
+    "matmul conv2d bf16 cpu": {"flushes_subnormals": True},
 }
 
 Axes = tuple[int, ...]
@@ -41,7 +48,8 @@ neg, abs, square, sqrt, reciprocal = map(unary, (torch.neg, torch.abs, torch.squ
 exp, log, sin, cos = map(unary, (torch.exp, torch.log, torch.sin, torch.cos))
 tanh, erf, sigmoid = map(unary, (torch.tanh, torch.erf, torch.sigmoid))
 relu, gelu = torch.relu, functional.gelu
-sum, mean, max, min = map(reduction, (torch.sum, torch.mean, torch.amax, torch.amin))
+mean, max, min = map(reduction, (torch.mean, torch.amax, torch.amin))
+sum = reduction(lambda x, *options: torch.sum(x, *options, dtype=x.dtype))
 
 
 def weighted_add(a: Tensor, b: Tensor, alpha: float, beta: float) -> Tensor:
@@ -126,6 +134,8 @@ def matmul(a: Tensor, b: Tensor, out_dtype: torch.dtype) -> Tensor:
 
 
 def conv2d(x: Tensor, w: Tensor, bias: Tensor | None, stride: Axes, dilation: Axes, pad: Axes, groups: int) -> Tensor:
+    if 0 in (w.shape[0], *x.shape[2:]):
+        raise NotImplementedError("PyTorch takes neither an empty image nor an empty list of filters")
     top, left, bottom, right = pad
     if (top, left) != (bottom, right):
         x, top, left = functional.pad(x, (left, right, top, bottom)), 0, 0
