@@ -33,4 +33,4 @@ check-install:
 	@ci/check-install $(or $(DEVICE),cpu)
 
 check-jobs: $(VENV)
-	$(PYTHON) -m pytest -rs tests/test_ci_jobs.py
+	ASSAY_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -rs tests/test_ci_jobs.py

@@ -5,12 +5,12 @@
 
 typedef int16_t eight_halves __attribute__((vector_size(16)));
 
-// A scalar has no extent for `multiple` to refuse.
 static assay_status supports(const assay_call *call, assay_error *error) {
-    int64_t count = assay_element_count(call->outputs[0]);
-    if (assay_element_count(call->inputs[0]) != count || assay_element_count(call->inputs[1]) != count)
-        return assay_fail(error, ASSAY_UNSUPPORTED, "it does not broadcast");
-    return call->outputs[0]->ndim ? ASSAY_OK : assay_fail(error, ASSAY_UNSUPPORTED, "it takes no scalars");
+    const DLTensor *a = call->inputs[0], *b = call->inputs[1];
+    // A scalar has no extent for `multiple` to refuse.
+    if (a->ndim == 0 || b->ndim == 0)
+        return assay_fail(error, ASSAY_UNSUPPORTED, "it takes no scalars");
+    return b->ndim <= a->ndim ? ASSAY_OK : assay_fail(error, ASSAY_UNSUPPORTED, "it broadcasts only b");
 }
 
 // Integers that are ordered as the floats with these bits are, with a NaN of either sign on top.
@@ -24,9 +24,10 @@ static assay_status maximum(const assay_call *call, assay_error *error) {
     const eight_halves *a = call->inputs[0]->data, *b = call->inputs[1]->data;
     eight_halves *out = call->outputs[0]->data;
     int64_t vectors = assay_element_count(call->outputs[0]) / 8;
-    for (int64_t i = 0; i < vectors; i++) {
-        eight_halves a_wins = order(a[i]) > order(b[i]);
-        out[i] = (a[i] & a_wins) | (b[i] & ~a_wins);
+    int64_t b_vectors = assay_element_count(call->inputs[1]) / 8; // no extent is 1, so all of b repeats
+    for (int64_t i = 0, j = 0; i < vectors; i++, j = j + 1 < b_vectors ? j + 1 : 0) {
+        eight_halves a_wins = order(a[i]) > order(b[j]);
+        out[i] = (a[i] & a_wins) | (b[j] & ~a_wins);
     }
     return ASSAY_OK;
 }
