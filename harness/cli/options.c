@@ -23,6 +23,9 @@ typedef enum option_id {
     FAIL_FAST,
     NO_SHRINK,
     UNTIMED,
+    LEVEL,
+    DURATION,
+    POLICY,
     HELP,
     OPTION_COUNT
 } option_id;
@@ -49,6 +52,9 @@ static const struct {
     {"fail-fast", NULL, OPTIONS_RUN, "end the run at the first failure"},
     {"no-shrink", NULL, OPTIONS_RUN, "do not look for the smallest case that fails"},
     {"untimed", NULL, OPTIONS_CASES, "time nothing"},
+    {"level", "L", OPTIONS_QUALIFY, "quick, standard or soak; default standard"},
+    {"duration", "S", OPTIONS_QUALIFY, "seconds of sustained load; default 3, 30 and 3600 by level"},
+    {"policy", "FILE", OPTIONS_QUALIFY, "what the site ordered, a line each: KEY = VALUE"},
     {"help", NULL, ~0U, "show this"},
 };
 
@@ -105,6 +111,7 @@ static assay_status read_option(option_id id, const char *text, request *request
                                        [NO_SHRINK] = &request->no_shrink,
                                        [UNTIMED] = &request->untimed};
     int64_t count = 0;
+    double *seconds = id == TIMEOUT ? &settings->timeout : &request->duration;
     switch (id) {
     case DEVICE:
         return device_name_read(text, &settings->device, error);
@@ -126,8 +133,13 @@ static assay_status read_option(option_id id, const char *text, request *request
         TRY(read_count(text, 1, id == JOBS ? MAX_WORKERS : INT32_MAX, &count, error));
         *(id == JOBS ? &request->jobs : &request->repeats) = (int)count;
         return ASSAY_OK;
+    case LEVEL:
+    case POLICY:
+        *(id == LEVEL ? &request->level : &request->policy) = text;
+        return ASSAY_OK;
     case TIMEOUT:
-        return read_real(text, &settings->timeout) && settings->timeout > 0
+    case DURATION:
+        return read_real(text, seconds) && *seconds > 0
                    ? ASSAY_OK
                    : assay_fail(error, ASSAY_BAD_INPUT, "'%.100s' is not a number of seconds above 0", text);
     default:

@@ -213,7 +213,8 @@ static bool is_complete(const digest *digest) {
 }
 
 int digest_exit_status(const digest *digest) {
-    return tally_exit_status(&digest->tally, is_complete(digest));
+    const json_t *decided = json_object_get(json_object_get(digest->header, "acceptance"), "exit_status");
+    return decided ? (int)json_integer_value(decided) : tally_exit_status(&digest->tally, is_complete(digest));
 }
 
 const char *digest_problem(const digest *digest) {

@@ -12,6 +12,7 @@ struct journal {
     tally tally;
     double started;
     bool has_results;
+    json_t *keys;
 };
 
 static assay_status make_folders(const char *folder, assay_error *error) {
@@ -83,6 +84,14 @@ assay_status journal_append(journal *journal, const result *result, assay_error 
     return draft_flush(&journal->draft, written, error);
 }
 
+const tally *journal_tally(const journal *journal) {
+    return &journal->tally;
+}
+
+void journal_add_keys(journal *journal, json_t *keys) {
+    journal->keys = keys;
+}
+
 static json_t *summary_to_json(const tally *tally) {
     return json_pack("{sIsIsIsI}", "passed", (json_int_t)tally_verdicts(tally, VERDICT_PASS), "failed",
                      (json_int_t)tally_verdicts(tally, VERDICT_FAIL), "errors",
@@ -97,6 +106,12 @@ assay_status journal_close(journal *journal, const json_t *ceilings, const char 
                              : write_new_value(journal, ",\n\"ceilings\": ", json_array())) &&
                    write_new_value(journal, ",\n\"seconds\": ", json_real(seconds_now() - journal->started)) &&
                    write_new_value(journal, ",\n\"summary\": ", summary_to_json(&journal->tally));
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(journal->keys, key, value) {
+        written = written && fprintf(journal->draft.file, ",\n\"%s", key) > 0 && write_value(journal, "\": ", value);
+    }
+    json_decref(journal->keys);
     fputs("}\n", journal->draft.file);
     assay_status status = draft_finish(&journal->draft, written, error);
     free(journal);

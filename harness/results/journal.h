@@ -31,6 +31,9 @@ typedef struct journal journal;
 // Makes the folder if need be, proves it writable (ASSAY_BAD_INPUT if not), and removes the reports of an earlier run.
 assay_status journal_open(const char *folder, const json_t *environment, journal **opened, assay_error *error);
 assay_status journal_append(journal *journal, const result *result, assay_error *error);
+const tally *journal_tally(const journal *journal);
+// Takes over an object whose keys are written at the top level when the journal is closed.
+void journal_add_keys(journal *journal, json_t *keys);
 // Gives the file its final name and frees the journal. A `problem` that is not NULL marks the run incomplete.
 assay_status journal_close(journal *journal, const json_t *ceilings, const char *problem, assay_error *error);
 

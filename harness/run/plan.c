@@ -110,6 +110,8 @@ assay_status plan_cases(plan *plan, const request *request, assay_error *error) 
         return ASSAY_OK;
     for (int i = 0; i < list->ops->added_count; i++)
         TRY(add_own_cases(list, list->ops->added[i], error));
+    if (request->default_suite && !emulated)
+        return add_path(list, request->default_suite, error);
     TRY(case_list_add_path(list,
                            home_path("suites/%s.suite", emulated         ? "emulator"
                                                         : request->bench ? "workloads"

@@ -26,7 +26,7 @@ void process_catch_signals(void) {
     signal(SIGPIPE, SIG_IGN);
 }
 
-static _Noreturn void become_worker(const char *program, int socket, int output, int beacon) {
+static _Noreturn void become_worker(const char *program, const char *task, int socket, int output, int beacon) {
     // In a group of its own, it is spared the terminal's Ctrl-C, and all that it starts can be killed with it.
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -38,7 +38,7 @@ static _Noreturn void become_worker(const char *program, int socket, int output,
         moved[i] = fcntl(from[i], F_DUPFD_CLOEXEC, ASSAY_COUNT(from));
     for (int i = 0; i < ASSAY_COUNT(from); i++)
         dup2(moved[i], i);
-    execl(program, program, "worker", (char *)NULL);
+    execl(program, program, "worker", task, (char *)NULL);
     perror(program);
     _exit(127);
 }
@@ -52,6 +52,10 @@ static void release(process *process) {
 }
 
 assay_status process_start(process *process, const settings *settings, assay_error *error) {
+    return process_start_task(process, settings, NULL, error);
+}
+
+assay_status process_start_task(process *process, const settings *settings, const char *task, assay_error *error) {
     int sockets[2] = {-1, -1}, pipes[2] = {-1, -1}, memory = memfd_create("beacon", MFD_CLOEXEC);
     path program;
     *process = (struct process){.pid = -1, .beacon = MAP_FAILED};
@@ -63,7 +67,7 @@ assay_status process_start(process *process, const settings *settings, assay_err
         process->pid = fork();
     }
     if (process->pid == 0)
-        become_worker(program.text, sockets[1], pipes[1], memory);
+        become_worker(program.text, task, sockets[1], pipes[1], memory);
     assay_status status = process->pid > 0 ? ASSAY_OK
                                            : assay_fail(error, ASSAY_SYSTEM_ERROR,
                                                         "a worker process cannot be started: %s", strerror(errno));

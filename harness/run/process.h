@@ -19,6 +19,8 @@ typedef struct process {
 } process;
 
 assay_status process_start(process *process, const settings *settings, assay_error *error);
+// Starts `assay worker TASK`, which gets the same settings, socket and beacon, and has messages of its own.
+assay_status process_start_task(process *process, const settings *settings, const char *task, assay_error *error);
 // Waits until one of the processes has a message, has died or has hung, and returns its place; -1 on an interrupt.
 // Meanwhile what they print goes to the standard error.
 int process_wait(process *processes, int count);

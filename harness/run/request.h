@@ -9,6 +9,8 @@ typedef struct strings {
     int count;
 } strings;
 
+typedef struct run_hook run_hook;
+
 typedef struct request {
     strings command; // as it was typed
     strings paths, lines, filters, required, known;
@@ -18,6 +20,10 @@ typedef struct request {
     int jobs; // 0 leaves it to assay
     int repeats;
     bool bench, save_failures, fail_fast, no_shrink, untimed;
+    const char *level, *policy; // of a qualification; NULL unless given
+    double duration;            // of its soak; 0 unless given
+    const char *default_suite;  // in place of the standard one and the golden files, on real hardware
+    const run_hook *hook;       // with one, a known failure that passes is no failure
 } request;
 
 #endif

@@ -117,7 +117,7 @@ static const char *run_passes(plan *plan, crew *host, recorder *recorder, assay_
                           : recorder->failed && request->fail_fast ? "--fail-fast ended the run at its first failure"
                                                                    : NULL;
     // Under a filter, the cases that an entry is there for may not have run.
-    if (!problem && !request->filters.count)
+    if (!problem && !request->filters.count && !request->hook)
         record_stale_entries(recorder, &plan->crew);
     progress_end(recorder->progress);
     return problem;
@@ -146,7 +146,15 @@ static assay_status run_plan(plan *plan, crew *host, recorder *recorder, int *ex
     json_decref(environment);
     TRY(status);
     assay_error cause = NO_ERROR;
-    const char *problem = run_passes(plan, host, recorder, &cause);
+    const run_hook *hook = request->hook;
+    run_view view = {.crew = &plan->crew, .tally = journal_tally(recorder->journal)};
+    if (hook)
+        hook->before(hook->context, &view);
+    const char *problem = view.problem = run_passes(plan, host, recorder, &cause);
+    if (hook) {
+        journal_add_keys(recorder->journal, hook->after(hook->context, &view));
+        problem = !problem && interrupted ? "the run was interrupted" : problem;
+    }
     if (problem && !recorder->failed)
         fprintf(stderr, "assay: %s\n", problem);
     status = journal_close(recorder->journal, recorder->ceilings,
