@@ -3,6 +3,7 @@
 #define JUDGE_COMPARE_H
 
 #include "judge/bounds.h"
+#include "judge/finding.h"
 #include "judge/oracle.h"
 
 typedef struct mismatch {
@@ -29,6 +30,7 @@ typedef struct evidence {
     int64_t symptoms[SYMPTOM_COUNT];
     int64_t low[ASSAY_MAX_RANK], high[ASSAY_MAX_RANK]; // the box around the wrong elements
     double relative;                                   // the largest error, over the size that a result usually has
+    uint32_t map[MAP_SIDE][MAP_SIDE];                  // how many lie in each cell
     mismatch worst;
     mismatch samples[8]; // the first ones
 } evidence;

@@ -1,6 +1,8 @@
 // Explains wrong values: how many, the worst, where they lie, and a likely cause.
 #include "judge/diagnosis.h"
 
+#include "judge/evidence.h"
+
 static void describe_cluster(const tensor *shape, const evidence *evidence, finding *finding) {
     for (int axis = 0; axis < shape->rank; axis++) {
         int64_t low = evidence->low[axis], high = evidence->high[axis], extent = shape->shape[axis];
@@ -122,6 +124,7 @@ void diagnose(const oracle *oracle, int operand, const entry *entry, finding *fi
     finding->wrong = evidence->wrong;
     finding->elements = tensor_count(shape);
     describe_cluster(shape, evidence, finding);
+    evidence_draw(evidence, shape, finding);
     if (!find_symptom(evidence, SYMPTOM_POISON, SYMPTOM_SIGN_OF_ZERO, finding) &&
         !find_missing_terms(oracle, operand, entry, finding) &&
         !find_symptom(evidence, SYMPTOM_FLUSHED, SYMPTOM_TRUNCATED, finding))

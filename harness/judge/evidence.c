@@ -33,6 +33,30 @@ static void keep(evidence *evidence, const mismatch *found, int64_t known) {
         evidence->samples[place] = *found;
 }
 
+// The output as a matrix: its last axis runs across, and the others together run down.
+typedef struct grid {
+    int64_t rows, columns, cell_rows, cell_columns;
+} grid;
+
+static grid grid_of(const tensor *shape) {
+    int64_t columns = shape->rank ? shape->shape[shape->rank - 1] : 1, rows = tensor_count(shape) / columns;
+    return (grid){rows, columns, divide_up(rows, MAP_SIDE), divide_up(columns, MAP_SIDE)};
+}
+
+void evidence_draw(const evidence *evidence, const tensor *shape, finding *finding) {
+    grid grid = grid_of(shape);
+    char *next = finding->map;
+    for (int64_t row = 0; row < grid.rows; row += grid.cell_rows) {
+        for (int64_t column = 0; column < grid.columns; column += grid.cell_columns) {
+            int64_t size = smaller(grid.cell_rows, grid.rows - row) * smaller(grid.cell_columns, grid.columns - column);
+            int64_t wrong = evidence->map[row / grid.cell_rows][column / grid.cell_columns];
+            *next++ = ".123456789"[wrong ? 1 + 8 * wrong / size : 0];
+        }
+        *next++ = row + grid.cell_rows < grid.rows ? '/' : '\0';
+    }
+    APPEND(finding->shape, "%s", shape_phrase(shape->rank, shape->shape).text);
+}
+
 void evidence_add(entry *entry, const tensor *shape, int64_t element, const expected *expected, assay_value want,
                   assay_value got) {
     evidence *evidence = &entry->evidence;
@@ -56,6 +80,8 @@ void evidence_add(entry *entry, const tensor *shape, int64_t element, const expe
     if (symptom != SYMPTOM_COUNT)
         evidence->symptoms[symptom]++;
     evidence->relative = fmax(evidence->relative, relative);
+    grid grid = grid_of(shape);
+    evidence->map[element / grid.columns / grid.cell_rows][element % grid.columns / grid.cell_columns]++;
     for (int axis = shape->rank - 1; axis >= 0; element /= shape->shape[axis--]) {
         int64_t coordinate = element % shape->shape[axis];
         evidence->low[axis] = evidence->wrong ? smaller(evidence->low[axis], coordinate) : coordinate;
@@ -78,6 +104,9 @@ void entry_merge(entry *all, const entry *part) {
     }
     for (int i = 0; i < SYMPTOM_COUNT; i++)
         to->symptoms[i] += from->symptoms[i];
+    for (int row = 0; row < MAP_SIDE; row++)
+        for (int column = 0; column < MAP_SIDE; column++)
+            to->map[row][column] += from->map[row][column];
     to->relative = fmax(to->relative, from->relative);
     for (int i = 0; i < smaller(from->wrong, ASSAY_COUNT(from->samples)); i++)
         keep(to, &from->samples[i], to->wrong + i);

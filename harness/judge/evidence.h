@@ -9,5 +9,7 @@ void evidence_add(entry *entry, const tensor *shape, int64_t element, const expe
                   assay_value got);
 // Adds what one thread found.
 void entry_merge(entry *all, const entry *part);
+// Puts the output's shape, and the map of where its wrong elements lie, into the finding.
+void evidence_draw(const evidence *evidence, const tensor *shape, finding *finding);
 
 #endif

@@ -4,6 +4,9 @@
 
 #include "core/base.h"
 
+// The wrong elements are counted in a grid of up to this many rows and columns.
+enum { MAP_SIDE = 32 };
+
 // It holds no pointers, so that it can pass between processes.
 typedef struct finding {
     char check[16];    // the check that failed; empty when none did
@@ -11,6 +14,7 @@ typedef struct finding {
     char reason[2304]; // on a skip, why; on a pass, a remark
     char cluster[256], cause[256];
     int64_t wrong, elements;
+    char shape[192], map[MAP_SIDE * (MAP_SIDE + 1)]; // of the output; docs/reports.md tells how to read the map
 } finding;
 
 __attribute__((format(printf, 3, 4))) static inline void finding_set(finding *finding, const char *check,

@@ -143,9 +143,9 @@ static json_t *describe_backend(const session *session, const backend *backend) 
     for (int i = 0; (op = op_at(&session->registry.ops, i)); i++)
         if (backend_dtypes(backend, op))
             json_object_set_new(ops, op->name, json_string(dtypes_phrase(backend_dtypes(backend, op)).text));
-    return json_pack("{s:o,s:o,s:b,s:o}", "name", text_to_json(backend->name), "version",
-                     text_to_json(backend_version(backend).text), "vendor", backend->origin == PLUGIN_VENDOR, "ops",
-                     ops);
+    return json_pack("{s:o,s:o,s:b,s:b,s:o}", "name", text_to_json(backend->name), "version",
+                     text_to_json(backend_version(backend).text), "vendor", backend->origin == PLUGIN_VENDOR, "plugin",
+                     backend->origin == PLUGIN_USER, "ops", ops);
 }
 
 static json_t *describe_device(const session *session) {
