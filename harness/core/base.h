@@ -2,6 +2,7 @@
 #ifndef CORE_BASE_H
 #define CORE_BASE_H
 
+#include <assay/assay.h>
 #include <assay/element.h>
 #include <inttypes.h>
 #include <stdlib.h>

@@ -38,6 +38,10 @@ const char *status_name(assay_status status) {
         [ASSAY_DEVICE_FAULT] = "device_fault",
         [ASSAY_BAD_INPUT] = "bad_input",
         [ASSAY_SYSTEM_ERROR] = "system_error",
+        [ASSAY_DUPLICATE] = "duplicate",
+        [ASSAY_UNKNOWN_OP] = "unknown_op",
+        [ASSAY_NO_KERNEL] = "no_kernel",
+        [ASSAY_MIXED_DEVICES] = "mixed_devices",
     };
     return (unsigned)status < ASSAY_COUNT(names) && names[status] ? names[status] : "an unknown status";
 }

@@ -3,7 +3,7 @@
 #ifndef ASSAY_PLUGIN_H
 #define ASSAY_PLUGIN_H
 
-#include <assay/assay.h>
+#include <assay/types.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -53,6 +53,24 @@ typedef struct assay_kernel {
     // and is not timed.
     assay_status (*collect)(const assay_call *call, assay_error *error);
 } assay_kernel;
+
+// One small elementwise op of a batch: out[i] = operation(a[i % period[0]], b[i % period[1]]) for i below `count`.
+// An operation of one argument has that as both.
+typedef struct assay_step {
+    size_t size;
+    assay_operation operation;
+    assay_dtype dtype;
+    int32_t count, period[2];
+    // It continues the chain of the step before it. Chains share no memory that any of them writes. Within a chain,
+    // element i of a step may depend on element i of earlier steps, and on no other.
+    bool follows;
+    void *out;
+    const void *inputs[2];
+    double alpha, beta;
+} assay_step;
+
+#define ASSAY_MAX_STEPS 64
+#define ASSAY_MAX_STEP_ELEMENTS 65536
 
 typedef struct assay_backend {
     size_t size;
@@ -121,7 +139,7 @@ typedef struct assay_operand {
 } assay_operand;
 
 // How an attribute is written in a case line.
-typedef enum assay_syntax { ASSAY_LIST, ASSAY_INTEGER, ASSAY_FLAG, ASSAY_REAL, ASSAY_DTYPE } assay_syntax;
+typedef enum assay_syntax { ASSAY_LIST, ASSAY_INTEGER, ASSAY_FLAG, ASSAY_REAL, ASSAY_DTYPE, ASSAY_TEXT } assay_syntax;
 
 typedef struct assay_parameter {
     const char *name;
@@ -148,7 +166,8 @@ typedef enum assay_accuracy {
     ASSAY_LAYERNORM,
     ASSAY_SIGMOID,
     ASSAY_GELU,
-    ASSAY_EMPIRICAL // `scale` is the bound itself, which the reference has measured; the reports say so
+    ASSAY_EMPIRICAL, // `scale` is the bound itself, which the reference has measured; the reports say so
+    ASSAY_CARRIED    // `scale` is the bound itself, which the reference has carried through the op's steps
 } assay_accuracy;
 
 // The ways to draw inputs, as a set. docs/cases.md describes them.
@@ -245,6 +264,7 @@ typedef struct assay_device {
     bool (*pin)(void *context, void *memory, size_t bytes);
     void (*unpin)(void *context, void *memory);
     void (*reseed)(void *context, uint64_t seed); // fixes the order in which the next work is scheduled
+    void (*attach)(void *context);                // makes it the current device of the calling thread
 } assay_device;
 
 typedef struct assay_plugin {
@@ -261,7 +281,7 @@ typedef struct assay_plugin {
 } assay_plugin;
 
 // The one function that a plugin defines.
-__attribute__((visibility("default"))) const assay_plugin *assay_plugin_entry(void);
+ASSAY_EXPORT const assay_plugin *assay_plugin_entry(void);
 
 // Opens a kernel's record, as in {ASSAY_KERNEL("relu", ASSAY_FLOATS, relu), .contiguous = true}. C++ wants the other
 // fields in the order of the struct.
