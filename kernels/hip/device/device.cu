@@ -8,6 +8,7 @@
 namespace {
 
 struct gpu {
+    int index;
     hipStream_t stream;
     hipEvent_t marks[2];
     memory_mapper *mapper;
@@ -86,6 +87,11 @@ assay_status elapsed(void *context, double *seconds, assay_error *error) {
     hipError_t result = hipEventElapsedTime(&milliseconds, gpu_of(context).marks[0], gpu_of(context).marks[1]);
     *seconds = milliseconds * 1e-3;
     return gpu_status(result, "reading the events", error);
+}
+
+// A failure shows again in the work that follows.
+void attach(void *context) {
+    (void)hipSetDevice(gpu_of(context).index);
 }
 
 void *stream(void *context) {
@@ -220,7 +226,7 @@ assay_status open_card(int index, void **context, assay_device_facts *facts, ass
     assay_status status = find_card(index, error);
     if (status != ASSAY_OK)
         return status;
-    auto *card = new gpu{};
+    auto *card = new gpu{index};
     status = gpu_status(describe(index, facts), "reading its properties", error);
     if (status == ASSAY_OK)
         status = gpu_status(acquire(*card, index, facts), "setting it up", error);
@@ -243,7 +249,8 @@ const assay_plugin *assay_plugin_entry(void) {
     static const assay_device device = {sizeof device, GPU_KIND, GPU_DLPACK_TYPE, false,    open_card,
                                         close_card,    stream,   available_bytes, allocate, release,
                                         copy,          set,      synchronize,     mark,     elapsed,
-                                        evict,         hold,     resume,          pin,      unpin};
+                                        evict,         hold,     resume,          pin,      unpin,
+                                        nullptr,       attach};
     static const assay_plugin plugin = {sizeof plugin, ASSAY_ABI_VERSION, nullptr, 0, &device, 1};
     return &plugin;
 }
