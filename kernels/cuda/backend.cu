@@ -7,12 +7,12 @@ void version(void *, char *text, size_t capacity) {
     snprintf(text, capacity, "CUDA %d.%d", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
 }
 
+// The first that takes a call gets it, so Hopper's matmul stands before the one for any card and layout.
 const assay_kernel kernels[] = {
-    {.size = sizeof(assay_kernel),
-     .op = "matmul",
-     .dtypes = ASSAY_HALVES,
-     .run = run_matmul,
-     .prepare = prepare_matmul},
+    {ASSAY_KERNEL("matmul", ASSAY_HALVES, run_hopper_matmul), .prepare = prepare_hopper_matmul},
+    {ASSAY_KERNEL("matmul", ASSAY_HALVES, run_matmul), .prepare = prepare_matmul},
+    {ASSAY_KERNEL("matmul", ASSAY_ONLY(ASSAY_F32), run_widened_matmul), .prepare = prepare_widened_matmul},
+    {ASSAY_KERNEL("conv2d", ASSAY_ONLY(ASSAY_F32), run_widened_conv2d), .prepare = prepare_widened_conv2d},
 };
 
 const assay_backend backend = {

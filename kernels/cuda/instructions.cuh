@@ -19,6 +19,18 @@ __device__ __forceinline__ void copy_async(uint4 *to, const void *from) {
     asm volatile(AMPERE("cp.async.cg.shared.global [%0], [%1], 16;")::"r"(shared_address(to)), "l"(from) : "memory");
 }
 
+// The same for 4 or 16 bytes, of which only the first `present` are read. The rest become zeros.
+template <int Bytes> __device__ __forceinline__ void copy_async(float *to, const float *from, int present) {
+    if constexpr (Bytes == 16)
+        asm volatile(AMPERE("cp.async.cg.shared.global [%0], [%1], 16, %2;")::"r"(shared_address(to)), "l"(from),
+                     "r"(present)
+                     : "memory");
+    else
+        asm volatile(AMPERE("cp.async.ca.shared.global [%0], [%1], 4, %2;")::"r"(shared_address(to)), "l"(from),
+                     "r"(present)
+                     : "memory");
+}
+
 // Closes a group of this thread's copies, which may be empty.
 __device__ __forceinline__ void commit_copies() {
     asm volatile(AMPERE("cp.async.commit_group;")::: "memory");

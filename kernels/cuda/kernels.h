@@ -4,17 +4,35 @@
 
 #include "hip/portable.h"
 
-assay_status prepare_matmul(const assay_call *call, assay_plan *plan, assay_error *error);
-assay_status run_matmul(const assay_call *call, assay_error *error);
+using run_step = assay_status(const assay_call *call, assay_error *error);
+using prepare_step = assay_status(const assay_call *call, assay_plan *plan, assay_error *error);
+
+run_step run_matmul, run_hopper_matmul, run_widened_matmul, run_widened_conv2d;
+prepare_step prepare_matmul, prepare_hopper_matmul, prepare_widened_matmul, prepare_widened_conv2d;
 assay_status burn_tensor_cores(const assay_call *call, double *flops, assay_error *error);
 
-// ASSAY_UNSUPPORTED unless the code that the card runs for `kernel` has the instructions of instructions.cuh.
-template <class Kernel> assay_status require_ampere(Kernel kernel, assay_error *error) {
+// ASSAY_UNSUPPORTED unless the code that the card runs for `kernel` was built for an architecture in that range.
+// Otherwise it lets the kernel have that much shared memory.
+template <class Kernel>
+assay_status require_build(Kernel kernel, int oldest, int newest, const char *lacking, int shared_bytes,
+                           assay_error *error) {
     cudaFuncAttributes attributes;
-    assay_status status = gpu_status(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel", error);
-    if (status == ASSAY_OK && attributes.ptxVersion < 80)
-        return assay_fail(error, ASSAY_UNSUPPORTED, "needs the tensor cores of sm_80 or later");
-    return status;
+    if (assay_status status = gpu_status(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel", error))
+        return status;
+    if (attributes.ptxVersion < oldest || attributes.ptxVersion > newest)
+        return assay_fail(error, ASSAY_UNSUPPORTED, "%s", lacking);
+    return gpu_status(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
+                      "reserving shared memory", error);
+}
+
+// For the instructions of instructions.cuh.
+template <class Kernel> assay_status require_ampere(Kernel kernel, int shared_bytes, assay_error *error) {
+    return require_build(kernel, 80, INT32_MAX, "it needs the tensor cores of sm_80 or later", shared_bytes, error);
+}
+
+// For those of hopper.cuh.
+template <class Kernel> assay_status require_hopper(Kernel kernel, int shared_bytes, assay_error *error) {
+    return require_build(kernel, 90, 90, "it needs the tensor cores of sm_90", shared_bytes, error);
 }
 
 #endif

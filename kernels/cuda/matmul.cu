@@ -196,11 +196,7 @@ auto kernel_for(const assay_call *call, const problem &work) {
 } // namespace
 
 assay_status prepare_matmul(const assay_call *call, assay_plan *, assay_error *error) {
-    auto kernel = kernel_for(call, problem_of(call));
-    if (assay_status status = require_ampere(kernel, error))
-        return status;
-    return gpu_status(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, SHARED_BYTES),
-                      "reserving shared memory", error);
+    return require_ampere(kernel_for(call, problem_of(call)), SHARED_BYTES, error);
 }
 
 assay_status run_matmul(const assay_call *call, assay_error *error) {

@@ -15,7 +15,7 @@ $(TENSOR_CORE_PLUGIN).so: $(call cuda_objects,$(wildcard kernels/cuda/*.cu))
 
 # wgmma exists only in the target sm_90a, which takes the place of sm_90. A build for no card in particular has it too.
 ifneq ($(filter 90,$(or $(CUDA_NAMED),90)),)
-$(call cuda_objects,kernels/cuda/burn.cu): CUDA_TARGET_FLAGS := \
+$(call cuda_objects,$(addprefix kernels/cuda/,burn.cu hopper_matmul.cu widened.cu)): CUDA_TARGET_FLAGS := \
 	$(filter-out %=sm_90 %=sm_90a,$(CUDA_TARGET_FLAGS)) -gencode=arch=compute_90a,code=sm_90a
 endif
 

@@ -103,7 +103,7 @@ assay_status prepare_conv2d(const assay_call *call, assay_plan *prepared, assay_
 }
 
 assay_status run_conv2d(const assay_call *call, assay_error *error) {
-    const DLTensor *out = call->outputs[0], *x = call->inputs[0], *bias = call->inputs[2];
+    const DLTensor *x = call->inputs[0];
     conv_plan plan = plan_of(call);
     const conv_geometry &conv = plan.conv;
     auto *workspace = static_cast<char *>(call->workspace);
@@ -113,28 +113,18 @@ assay_status run_conv2d(const assay_call *call, assay_error *error) {
            divisor_of(conv.h.window), divisor_of(conv.w.window), plan.product.k, taps);
 
     view weights = view_of(call->inputs[1]);
-    int64_t term_stride = innermost_stride(plan.weight_terms, 0), bias_stride = bias ? bias->strides[0] : 0;
+    int64_t term_stride = innermost_stride(plan.weight_terms, 0);
     if (plan.weight_terms.rank > 1) {
         weights = contiguous_view(workspace + plan.weights_offset, call->dtype, call->inputs[1]);
         copy_view(call->stream, weights, view_of(call->inputs[1]));
         term_stride = 1;
     }
 
-    loop_nest groups = nest_empty();
-    int64_t group_stride[NEST_OPERANDS] = {conv.filters * out->strides[1], conv.filters * weights.strides[0],
-                                           conv.channels * strides.channel, conv.filters * bias_stride};
-    nest_push(&groups, conv.groups, group_stride);
     with_float(call->dtype, [&](auto format) {
         using Format = decltype(format);
         using bits = typename Format::bits;
-        product_output<Format> output = {device_nest_of<4>(groups),
-                                         out->data,
-                                         false,
-                                         out->strides[1],
-                                         device_nest_of<1>(nest_of_axes(out, 0b1101)),
-                                         data_of<bits>(bias),
-                                         bias_stride,
-                                         reinterpret_cast<typename Format::wide *>(workspace + plan.partials_offset)};
+        auto output = conv_output_of<Format>(call, conv, weights.strides[0]);
+        output.partials = reinterpret_cast<typename Format::wide *>(workspace + plan.partials_offset);
         patch_factor<bits> patches = {
             data_of<bits>(x),          taps,          strides, conv.h, conv.w, divisor_of(conv.h.output),
             divisor_of(conv.w.output), plan.product.n};

@@ -17,15 +17,10 @@ assay_status prepare_matmul(const assay_call *call, assay_plan *plan, assay_erro
 
 assay_status run_matmul(const assay_call *call, assay_error *error) {
     matmul_geometry geometry = matmul_geometry_of(call);
-    loop_nest columns = nest_empty();
-    int64_t column_stride[NEST_OPERANDS] = {geometry.out.column};
-    nest_push(&columns, geometry.n, column_stride);
     with_number(call->dtype, [&](auto format) {
         using Format = decltype(format);
         using bits = typename Format::bits;
-        product_output<Format> out = {device_nest_of<4>(geometry.batch), call->outputs[0]->data,
-                                      assay_dtype_of(call->outputs[0]) != call->dtype, geometry.out.row,
-                                      device_nest_of<1>(columns)};
+        auto out = matmul_output_of<Format>(call, geometry);
         out.partials = static_cast<typename Format::wide *>(call->workspace);
         launch_product(call->stream, plan_of(call, geometry), out,
                        matrix_factor_of<bits>(call->inputs[0]->data, geometry.m, geometry.a.row, geometry.a.column),

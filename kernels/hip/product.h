@@ -8,13 +8,10 @@
 #ifndef KERNELS_HIP_PRODUCT_H
 #define KERNELS_HIP_PRODUCT_H
 
-#include "nest.h"
-#include "pack.h"
+#include "product_output.h"
 
-constexpr int QUAD = 4, SMALL_TILE = 64, LARGE_TILE = 128;
+constexpr int SMALL_TILE = 64, LARGE_TILE = 128;
 template <int side> constexpr int tile_depth = BLOCK *QUAD / side;
-
-template <class Wide> struct alignas(VECTOR_BYTES) quad { Wide of[QUAD]; };
 
 // Where a thread's four elements go in a step's panel: from this line and term on, along the one or the other.
 struct panel_place {
@@ -106,74 +103,6 @@ inline product_plan product_plan_of(const assay_call *call, int64_t batches, int
             tiles(side) * shares};
 }
 
-// The operands of the nest over a product's batches.
-enum { PRODUCT_OUT, PRODUCT_A, PRODUCT_B, PRODUCT_BIAS };
-
-template <class Format> struct product_output {
-    using bits = typename Format::bits;
-    using wide = typename Format::wide;
-
-    device_nest<4> batches;
-    void *data;
-    bool is_wide; // f32, from f16 or bf16
-    int64_t row_stride;
-    device_nest<1> columns;
-    const bits *bias; // one for each row, or NULL
-    int64_t bias_stride;
-    wide *partials; // [batch][share][row][column]
-
-    DEVICE wide bias_of(const offsets<4> &batch, int64_t row) const {
-        return bias ? Format::widen(bias[batch.of[PRODUCT_BIAS] + row * bias_stride]) : 0;
-    }
-
-    DEVICE void store(int64_t offset, wide sum) const {
-        if (sizeof(bits) < sizeof(wide) && is_wide)
-            static_cast<wide *>(data)[offset] = sum;
-        else
-            static_cast<bits *>(data)[offset] = Format::narrow(sum);
-    }
-
-    // Stores 4x4 sums, as far as the output reaches.
-    DEVICE void store_quads(const product_plan &plan, const offsets<4> &batch, int64_t row, int64_t column,
-                            const quad<wide> *sums) const {
-        int rows = at_most(QUAD, plan.m - row), count = at_most(QUAD, plan.n - column);
-        int64_t offset[QUAD];
-        bool adjacent = !is_wide;
-#pragma unroll
-        for (int j = 0; j < QUAD; j++) {
-            offset[j] = batch.of[PRODUCT_OUT] + columns.locate(j < count ? column + j : 0).of[0];
-            adjacent = adjacent && offset[j] == offset[0] + j;
-        }
-#pragma unroll
-        for (int i = 0; i < QUAD; i++) {
-            if (i >= rows)
-                continue;
-            wide added = bias_of(batch, row + i);
-            int64_t start = (row + i) * row_stride;
-            bits *first = static_cast<bits *>(data) + start + offset[0];
-            if (adjacent && pack<bits, QUAD>::is_vector(first, 1, count)) {
-                *aligned_as<pack<bits, QUAD>>(first) =
-                    pack_of<Format, QUAD>([&](int j) { return plus(sums[i].of[j], added); });
-                continue;
-            }
-#pragma unroll
-            for (int j = 0; j < QUAD; j++)
-                if (j < count)
-                    store(start + offset[j], plus(sums[i].of[j], added));
-        }
-    }
-
-    DEVICE void store_partials(const product_plan &plan, int64_t layer, int64_t row, int64_t column,
-                               const quad<wide> *sums) const {
-#pragma unroll
-        for (int i = 0; i < QUAD; i++)
-#pragma unroll
-            for (int j = 0; j < QUAD; j++)
-                if (row + i < plan.m && column + j < plan.n)
-                    partials[(layer * plan.m + row + i) * plan.n + column + j] = sums[i].of[j];
-    }
-};
-
 // One step of one factor in shared memory. The spare quad spreads the stores along the terms over the banks.
 template <class Format, int side> struct panel {
     quad<typename Format::wide> quads[tile_depth<side>][side / QUAD + 1];
@@ -258,9 +187,9 @@ __global__ void LAUNCH_BOUNDS(BLOCK, side == SMALL_TILE && sizeof(typename Forma
         int64_t own_row = first_row + i / quads * SMALL_TILE + down * QUAD;
         int64_t own_column = first_column + i % quads * SMALL_TILE + across * QUAD;
         if (side == SMALL_TILE && plan.shares.value > 1)
-            out.store_partials(plan, row.quotient, own_row, own_column, sums[i]);
+            out.store_partials(row.quotient, own_row, own_column, sums[i]);
         else
-            out.store_quads(plan, batch, own_row, own_column, sums[i]);
+            out.store_quads(batch, own_row, own_column, sums[i]);
     }
 }
 
