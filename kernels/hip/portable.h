@@ -27,6 +27,11 @@
 #define GPU_MAPS_MEMORY
 #define LAUNCH_BOUNDS(threads, resident_blocks) __launch_bounds__(threads, resident_blocks)
 
+#define hipDeviceAttributeMemoryBusWidth cudaDevAttrGlobalMemoryBusWidth
+#define hipDeviceAttributeMemoryClockRate cudaDevAttrMemoryClockRate
+#define hipDeviceCanAccessPeer cudaDeviceCanAccessPeer
+#define hipDeviceEnablePeerAccess cudaDeviceEnablePeerAccess
+#define hipDeviceGetAttribute cudaDeviceGetAttribute
 #define hipDeviceGetPCIBusId cudaDeviceGetPCIBusId
 #define hipDeviceProp_t cudaDeviceProp
 #define hipDeviceSynchronize cudaDeviceSynchronize
@@ -62,6 +67,7 @@
 #define hipMemcpyDeviceToHost cudaMemcpyDeviceToHost
 #define hipMemcpyHostToDevice cudaMemcpyHostToDevice
 #define hipMemcpyKind cudaMemcpyKind
+#define hipMemcpyPeerAsync cudaMemcpyPeerAsync
 #define hipMemGetInfo cudaMemGetInfo
 #define hipMemsetAsync cudaMemsetAsync
 #define hipRuntimeGetVersion cudaRuntimeGetVersion
