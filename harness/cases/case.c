@@ -33,7 +33,7 @@ static assay_status read_attribute(char *text, const assay_parameter *parameter,
         if (!dtype_named(text, &dtype))
             return refuse_dtype(text, error);
         attribute->type = ASSAY_ATTRIBUTE_TEXT;
-        attribute->text = dtype_name(dtype);
+        APPEND(attribute->text, "%s", dtype_name(dtype));
         return ASSAY_OK;
     }
     bool single = parameter->syntax == ASSAY_INTEGER;

@@ -86,6 +86,9 @@ typedef struct assay_backend {
     // Enqueues some milliseconds of multiply-adds on registers, at the best rate that the backend's instructions
     // reach for `call->dtype`, and says how many flops that is. The call has no operands, and a workspace of 4 KiB.
     assay_status (*burn)(const assay_call *call, double *flops, assay_error *error);
+    // Enqueues up to ASSAY_MAX_STEPS steps as one launch, each with the bits that the backend's kernel for its op
+    // gives. The call has no operands.
+    assay_status (*run_batch)(const assay_call *call, const assay_step *steps, int count, assay_error *error);
 } assay_backend;
 
 // An element, widened: `integer` for the integer dtypes and bool, `real` for the others.
@@ -215,6 +218,10 @@ typedef struct assay_op {
     // Changes the inputs, in host memory, after a fill has drawn them: for an op that needs values of its own.
     assay_status (*draw)(const assay_call *call, uint64_t seed, assay_error *error);
     const void *data; // reaches the op's functions as `call->data`
+    unsigned ranks;   // those that an input may have, as a set such as ASSAY_ONLY(1) | ASSAY_ONLY(2); 0 for all
+    // For an op of the family "elementwise" that has no shape rule: its inputs broadcast, where else they must have one
+    // shape. Its outputs have the common shape.
+    bool broadcasts;
 } assay_op;
 
 typedef enum assay_direction { ASSAY_TO_DEVICE, ASSAY_TO_HOST, ASSAY_WITHIN_DEVICE } assay_direction;

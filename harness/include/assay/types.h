@@ -217,7 +217,7 @@ typedef struct assay_attribute {
     int count; // of `integers`; a single integer or a flag is a list of one
     int64_t integers[2 * ASSAY_MAX_RANK];
     double real;
-    const char *text;
+    char text[ASSAY_MAX_TEXT + 1];
 } assay_attribute;
 
 // What an open device says of itself. A fact that is unknown or does not apply is 0 or empty.

@@ -78,7 +78,7 @@ class Error(Sized):
 
 class Attribute(Sized):
     _fields_ = fields(
-        name=c_char_p, type=c_int, count=c_int, integers=c_int64 * (2 * MAX_RANK), real=c_double, text=c_char_p
+        name=c_char_p, type=c_int, count=c_int, integers=c_int64 * (2 * MAX_RANK), real=c_double, text=c_char * 256
     )
 
 
@@ -133,7 +133,7 @@ class Kernel(Sized):
 class Backend(Sized):
     _fields_ = fields(
         name=c_char_p, device=c_char_p, kernels=POINTER(Kernel), kernel_count=c_int, validates=c_bool, open=address,
-        close=address, version=Version, burn=address,
+        close=address, version=Version, burn=address, run_batch=address,
     )  # fmt: skip
 
 
@@ -154,7 +154,7 @@ class Op(Sized):
         name=c_char_p, family=c_char_p, inputs=Operand * MAX_INPUTS, outputs=Operand * MAX_OUTPUTS,
         attributes=Parameter * MAX_ATTRIBUTES, dtypes=c_uint, infer=Infer, accuracy=c_int, ulps=c_double, fills=c_uint,
         example=c_char_p, complete=address, cost=Cost, row_axes=address, synonym=c_char_p, cases=c_char_p, draw=Draw,
-        data=address,
+        data=address, ranks=c_uint, broadcasts=c_bool,
     )  # fmt: skip
 
 
