@@ -1,7 +1,6 @@
 """A new op in Triton: e4m3 matrices with a scale for each row of a and of b, and a times b transposed in bf16."""
 
 # mypy: disable-error-code="import-not-found, untyped-decorator"
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor

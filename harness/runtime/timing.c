@@ -1,10 +1,13 @@
 // Times work on a device, and measures the ceilings that it is held against.
 #include "runtime/timing.h"
 
+#include <unistd.h>
+
 enum { WARM_UPS = 2, FEWEST_SAMPLES = 5, SETTLING_SAMPLES = 15, MOST_SAMPLES = 255 };
 static const double SAMPLING_SECONDS = 0.25; // after which the fewest samples will do
 static const double SETTLED = 0.002;         // the median's relative standard error at which it counts as stable
 static const double HOLD_SECONDS = 0.005;
+static const double RESTS = 2; // after a sample, in units of its time
 
 // The stream is held while the host enqueues, so that the marks see the device's time and not the launch's.
 static assay_status take_sample(const device *device, const timed_work *work, int sample, double *seconds,
@@ -27,7 +30,11 @@ static assay_status take_sample(const device *device, const timed_work *work, in
     if (work->after)
         TRY(work->after(work->context, error));
     TRY(device_wait(device, true, error));
-    return driver->elapsed(device->context, seconds, error);
+    TRY(driver->elapsed(device->context, seconds, error));
+    // A card that never rests reaches its power limit within tens of milliseconds, and its clock then wanders.
+    if (!device->is_host && *seconds < SAMPLING_SECONDS)
+        usleep((useconds_t)(1e6 * RESTS * *seconds));
+    return ASSAY_OK;
 }
 
 assay_status time_work(const device *device, const timed_work *work, timing *timing, assay_error *error) {

@@ -2,7 +2,9 @@
 // products are exact and the sums have 53 bits. One instruction does the work of 32 multiply-adds, which leaves a warp
 // the time to work out addresses, so that small tiles and a convolution's windows cost little.
 //
-// A warp makes 32 columns of 32 or 64 rows. Where the outputs are few, tiles are small, and warps share out the terms.
+// A warp makes 32x32 outputs, and a block of four warps 64x64. Three such blocks on a multiprocessor hide each other's
+// barriers, which beats one tile of 128x128 even at 4096. Where the outputs are few, tiles are smaller, and the warps
+// share out the terms.
 #include "hip/product_output.h"
 #include "hopper.cuh"
 #include "kernels.h"
@@ -10,28 +12,29 @@
 
 namespace {
 
-constexpr int WARP_COLUMNS = 32, TERMS_AT_ONCE = 8;
+constexpr int WARP_SIDE = 32, TERMS_AT_ONCE = 8;
+
+// A warp's outputs, as pieces of 16x8.
+using warp_sums = double[WARP_SIDE / 16][WARP_SIDE / 8][4];
 
 // Warps lie Down by Across in a tile, and Deep in each step of Depth terms. Resident blocks share a multiprocessor.
-template <int WarpRows, int Down, int Across, int Deep, int Depth, int Stages, int Resident> struct tiling {
-    static constexpr int WARP_ROWS = WarpRows, DEEP = Deep, DEPTH = Depth;
-    static constexpr int STAGES = Stages, RESIDENT = Resident, THREADS = 32 * Down * Across * Deep;
-    static constexpr int ROWS = Down * WarpRows, COLUMNS = Across * WARP_COLUMNS;
+template <int Down, int Across, int Deep, int Depth, int Stages, int Resident> struct tiling {
+    static constexpr int DEEP = Deep, DEPTH = Depth, STAGES = Stages, RESIDENT = Resident;
+    static constexpr int THREADS = 32 * Down * Across * Deep, ROWS = Down * WARP_SIDE, COLUMNS = Across * WARP_SIDE;
     using a_panel = panel_shape<ROWS, Depth>;
     using b_panel = panel_shape<COLUMNS, Depth>;
     static constexpr int STAGE_FLOATS = a_panel::FLOATS + b_panel::FLOATS, SUMS_PITCH = COLUMNS + 8;
     static constexpr int SHARED_BYTES = sizeof(float) * std::max(Stages * STAGE_FLOATS, Deep *ROWS *SUMS_PITCH);
-    using sums = double[WarpRows / 16][WARP_COLUMNS / 8][4];
 
     // The first row, column and share of the terms of this thread's warp.
-    static DEVICE int row() { return threadIdx.x / 32 % Down * WarpRows; }
-    static DEVICE int column() { return threadIdx.x / (32 * Down) % Across * WARP_COLUMNS; }
+    static DEVICE int row() { return threadIdx.x / 32 % Down * WARP_SIDE; }
+    static DEVICE int column() { return threadIdx.x / (32 * Down) % Across * WARP_SIDE; }
     static DEVICE int share() { return threadIdx.x / (32 * Down * Across) % Deep; }
 };
 
-using small_tiles = tiling<32, 1, 1, 8, 64, 4, 2>;
-using middle_tiles = tiling<32, 2, 2, 1, 32, 3, 3>;
-using large_tiles = tiling<64, 2, 4, 1, 32, 3, 1>;
+using small_tiles = tiling<1, 1, 8, 64, 4, 2>;
+using middle_tiles = tiling<2, 1, 2, 32, 4, 3>;
+using large_tiles = tiling<2, 2, 1, 32, 3, 3>;
 
 template <class Second> struct problem {
     product_output<f32> out;
@@ -41,26 +44,25 @@ template <class Second> struct problem {
     divisor tiles_down, tiles_across;
 };
 
-template <class Tiles>
-DEVICE void add_step(typename Tiles::sums &sums, const float *stage, bool a_along, bool b_along) {
+template <class Tiles> DEVICE void add_step(warp_sums &sums, const float *stage, bool a_along, bool b_along) {
     int line = threadIdx.x % 32 / 4, term = Tiles::share() * TERMS_AT_ONCE + threadIdx.x % 4;
     const float *a_panel = stage + Tiles::a_panel::place(a_along, Tiles::row() + line, term);
     const float *b_panel =
         stage + Tiles::a_panel::FLOATS + Tiles::b_panel::place(b_along, Tiles::column() + line, term);
 #pragma unroll
     for (int first = 0; first < Tiles::DEPTH; first += Tiles::DEEP * TERMS_AT_ONCE) {
-        double b[WARP_COLUMNS / 8][2];
+        double b[WARP_SIDE / 8][2];
 #pragma unroll
-        for (int j = 0; j < WARP_COLUMNS / 4; j++)
+        for (int j = 0; j < WARP_SIDE / 4; j++)
             b[j / 2][j % 2] = b_panel[Tiles::b_panel::place(b_along, j / 2 * 8, first + j % 2 * 4)];
 #pragma unroll
-        for (int i = 0; i < Tiles::WARP_ROWS / 16; i++) {
+        for (int i = 0; i < WARP_SIDE / 16; i++) {
             double a[4];
 #pragma unroll
             for (int j = 0; j < 4; j++)
                 a[j] = a_panel[Tiles::a_panel::place(a_along, 16 * i + j % 2 * 8, first + j / 2 * 4)];
 #pragma unroll
-            for (int j = 0; j < WARP_COLUMNS / 8; j++)
+            for (int j = 0; j < WARP_SIDE / 8; j++)
                 multiply_add(sums[i][j], a, b[j]);
         }
     }
@@ -68,15 +70,15 @@ DEVICE void add_step(typename Tiles::sums &sums, const float *stage, bool a_alon
 
 // The sums pass through shared memory as f32, where the shares are added in a fixed order.
 template <class Tiles>
-DEVICE void store(const typename Tiles::sums &sums, float *staged, const product_output<f32> &out,
-                  const offsets<4> &batch, int64_t first_row, int64_t first_column) {
+DEVICE void store(const warp_sums &sums, float *staged, const product_output<f32> &out, const offsets<4> &batch,
+                  int64_t first_row, int64_t first_column) {
     constexpr int PITCH = Tiles::SUMS_PITCH, ACROSS = Tiles::COLUMNS / QUAD;
     float *corner = staged + (Tiles::share() * Tiles::ROWS + Tiles::row() + threadIdx.x % 32 / 4) * PITCH +
                     Tiles::column() + threadIdx.x % 4 * 2;
 #pragma unroll
-    for (int i = 0; i < Tiles::WARP_ROWS / 8; i++)
+    for (int i = 0; i < WARP_SIDE / 8; i++)
 #pragma unroll
-        for (int j = 0; j < WARP_COLUMNS / 8; j++)
+        for (int j = 0; j < WARP_SIDE / 8; j++)
             *aligned_as<float2>(corner + 8 * i * PITCH + 8 * j) =
                 make_float2(sums[i / 2][j][i % 2 * 2], sums[i / 2][j][i % 2 * 2 + 1]);
     __syncthreads();
@@ -111,7 +113,7 @@ __global__ void __launch_bounds__(Tiles::THREADS, Tiles::RESIDENT)
                                                                               first_column);
 
     // The first rounds only fetch, and the last only add. A round with nothing to fetch has an empty group of copies.
-    typename Tiles::sums sums = {};
+    warp_sums sums = {};
     int spent = 0;
 #pragma unroll 1
     for (int64_t fetched = 0; fetched < work.k + (STAGES - 1) * DEPTH; fetched += DEPTH) {
@@ -152,14 +154,11 @@ assay_status multiply_in(const assay_call *call, problem<Second> work, bool laun
 
 template <class Second>
 assay_status multiply(const assay_call *call, const problem<Second> &work, bool launches, assay_error *error) {
-#ifdef TRY_TILINGS
-#include TRY_TILINGS
-#endif
-    int64_t processors = call->device->processors;
-    // A large tile has its multiprocessor to itself, so nothing hides its start and end unless its sums are long.
-    if (count_tiles<large_tiles>(work.out) >= 4 * processors && std::min({work.out.m, work.out.n, work.k}) >= 512)
+    // With fewer tiles, too many multiprocessors would have a single one, or wait while others make a second.
+    int64_t enough = call->device->processors * 7 / 4;
+    if (count_tiles<large_tiles>(work.out) >= enough)
         return multiply_in<large_tiles>(call, work, launches, error);
-    if (count_tiles<middle_tiles>(work.out) >= processors)
+    if (count_tiles<middle_tiles>(work.out) >= enough)
         return multiply_in<middle_tiles>(call, work, launches, error);
     return multiply_in<small_tiles>(call, work, launches, error);
 }

@@ -125,7 +125,7 @@ def print_totals(scores: dict[Fault, Score]) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=Path("build"), help="the build folder")
+    parser.add_argument("--build", type=lambda text: Path(text).resolve(), default="build", help="the build folder")
     parser.add_argument("--device", action="append", help="whose faults to run; may be repeated; default cpu")
     parser.add_argument("--suite", default="standard")
     parser.add_argument("--seed", type=int, default=1)

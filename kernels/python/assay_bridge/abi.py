@@ -169,7 +169,8 @@ library = ctypes.CDLL(str(Path(__file__).parents[2] / "python.so"))
 
 
 def require_same_sizes() -> None:
-    structs = (Tensor, Error, Attribute, Call, Contract, Plan, Kernel, Backend, Truth, Reference, Shape, Op, Plugin)
+    structs: list[type[ctypes.Structure]] = [Tensor, Error, Attribute, Call, Contract, Plan, Kernel, Backend]
+    structs += [Truth, Reference, Shape, Op, Plugin]
     for struct, size in zip(structs, (c_size_t * len(structs)).in_dll(library, "assay_python_sizes"), strict=True):
         if ctypes.sizeof(struct) != size:
             raise ImportError(f"{struct.__name__} has {ctypes.sizeof(struct)} bytes here and {size} in the headers")

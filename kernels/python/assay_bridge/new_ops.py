@@ -11,7 +11,7 @@ import numpy as np
 from . import abi
 from .errors import ModuleError, describe, guarded, require_among, words_of
 from .frameworks import Framework
-from .signatures import Signature, parameters_of, plain
+from .signatures import Parameters, Signature, parameters_of, plain
 from .yardstick import F64, Arrays, Yardstick
 
 KEYS = ("reference", "cases", "dtypes", "outputs", "operand_dtypes", "fills", "inputs", "flops")
@@ -65,7 +65,7 @@ class NewOp:
         self.require_sound()
         operands = " ".join(f"[{name}]" if optional else name for name, optional in self.operands.items())
         self.signature = Signature(operands, {name: plain(default) for name, default in self.defaults.items()})
-        self.takes = {
+        self.takes: dict[str, Parameters] = {
             key: parameters_of(
                 entry[key], f"the {key} of {name}", self.signature, {"seed"} if key == "inputs" else set()
             )
