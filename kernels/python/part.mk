@@ -12,3 +12,7 @@ $(PLUGINS)/python.so: $(call objects,kernels/python/bridge.c)
 
 $(PYTHON_FILES): $(PLUGINS)/%: kernels/%
 	@mkdir -p $(@D) && cp $< $@
+
+# `make bench` shows PyTorch beside the others where python3 has it.
+BENCH_PEERS = $(shell python3 -c 'import importlib.util as found; exit(not found.find_spec("torch"))' 2>/dev/null && \
+	echo --plugin $(PLUGINS)/python/pytorch.py)
