@@ -6,7 +6,7 @@
 #include "run/request.h"
 
 // Groups of options.
-enum { OPTIONS_DEVICE = 1, OPTIONS_CASES = 2, OPTIONS_RUN = 4, OPTIONS_QUALIFY = 8 };
+enum { OPTIONS_DEVICE = 1, OPTIONS_CASES = 2, OPTIONS_RUN = 4, OPTIONS_QUALIFY = 8, OPTIONS_PROFILE = 256 };
 
 typedef struct command {
     const char *name, *arguments, *summary, *details;

@@ -78,6 +78,6 @@ const command devices_command = {
     .arguments = "[OPTION]...",
     .summary = "Describes each device and its backends, and says why one is absent.",
     .details = "With --device it describes that one, and exits with 3 if it cannot be used.",
-    .options = OPTIONS_DEVICE,
+    .options = OPTIONS_DEVICE | OPTIONS_PROFILE,
     .run = devices,
 };

@@ -26,6 +26,10 @@ typedef enum option_id {
     LEVEL,
     DURATION,
     POLICY,
+    JSON,
+    PROFILE,
+    MODEL,
+    ITEM,
     HELP,
     OPTION_COUNT
 } option_id;
@@ -55,6 +59,10 @@ static const struct {
     {"level", "L", OPTIONS_QUALIFY, "quick, standard or soak; default standard"},
     {"duration", "S", OPTIONS_QUALIFY, "seconds of sustained load; default 3, 30 and 3600 by level"},
     {"policy", "FILE", OPTIONS_QUALIFY, "what the site ordered, a line each: KEY = VALUE"},
+    {"json", NULL, OPTIONS_PROFILE, "print one JSON object"},
+    {"profile", NULL, OPTIONS_PROFILE, "measure each device's bandwidth and GFLOP/s"},
+    {"model", "SIZE", OPTIONS_PROFILE, "with --item, advise on batch sizes for a model of this size, such as 500MiB"},
+    {"item", "SIZE", OPTIONS_PROFILE, "the memory that one item of a batch takes, such as 256KiB"},
     {"help", NULL, ~0U, "show this"},
 };
 
@@ -106,10 +114,9 @@ static assay_status read_option(option_id id, const char *text, request *request
                                           [FILTER] = &request->filters,
                                           [KNOWN] = &request->known,
                                           [REQUIRE] = &request->required};
-    bool *const flags[OPTION_COUNT] = {[SAVE_FAILURES] = &request->save_failures,
-                                       [FAIL_FAST] = &request->fail_fast,
-                                       [NO_SHRINK] = &request->no_shrink,
-                                       [UNTIMED] = &request->untimed};
+    bool *const flags[OPTION_COUNT] = {
+        [SAVE_FAILURES] = &request->save_failures, [JSON] = &request->json,           [PROFILE] = &request->profile,
+        [FAIL_FAST] = &request->fail_fast,         [NO_SHRINK] = &request->no_shrink, [UNTIMED] = &request->untimed};
     int64_t count = 0;
     double *seconds = id == TIMEOUT ? &settings->timeout : &request->duration;
     switch (id) {
@@ -136,6 +143,10 @@ static assay_status read_option(option_id id, const char *text, request *request
     case LEVEL:
     case POLICY:
         *(id == LEVEL ? &request->level : &request->policy) = text;
+        return ASSAY_OK;
+    case MODEL:
+    case ITEM:
+        *(id == MODEL ? &request->model : &request->item) = text;
         return ASSAY_OK;
     case TIMEOUT:
     case DURATION:

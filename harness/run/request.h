@@ -24,6 +24,8 @@ typedef struct request {
     double duration;            // of its soak; 0 unless given
     const char *default_suite;  // in place of the standard one and the golden files, on real hardware
     const run_hook *hook;       // with one, a known failure that passes is no failure
+    bool json, profile;         // of `devices`
+    const char *model, *item;   // sizes as typed, for its advice; NULL unless given
 } request;
 
 #endif
