@@ -58,7 +58,7 @@ check: $(HARNESS) $(call parts,$(WANTED_KINDS)) $(if $(BACKEND),$(call vendor_pa
 	$(BUILD)/assay check $(RUN_FLAGS) $(SUITE)
 
 bench: $(HARNESS) $(call parts,$(WANTED_KINDS)) $(call vendor_parts,$(WANTED_KINDS))
-	$(BUILD)/assay bench $(RUN_FLAGS) $(SUITE)
+	$(BUILD)/assay bench $(RUN_FLAGS) $(BENCH_PEERS) $(or $(SUITE),workloads saturation)
 
 include install.mk
 
