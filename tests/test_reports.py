@@ -20,6 +20,7 @@ DEVICES = [
     {"device": "cuda", "name": "Some GPU"},
     {"device": "emu32", "name": "Wave 32", "emulated": True},
 ]
+DRAWING = {"viewbox", "role", "aria-label", "d", "x", "y", "cx", "cy", "r"}
 HOSTILE = "<script>x</script> &amp; ]]> \"' | [link](http://a.b) *b* _i_ ``` \\| \x1b[2J\x07\x9b\uffff é\n# end\n```\n"
 
 
@@ -212,7 +213,7 @@ def test_hostile_text_stays_text(report):
     assert visible in run.junit.findtext(".//failure") and visible in run.cases[-1].get("name")
 
     page = Page(run.html)
-    assert visible in page.text and page.attributes <= {"lang", "charset", "name", "content", "class"}
+    assert visible in page.text and page.attributes <= {"lang", "charset", "name", "content", "class"} | DRAWING
     assert not page.tags & {"script", "link", "img", "a"}
 
     prose, fenced = re.subn(r"^(````+)\n.*?^\1\n", "", run.markdown, flags=re.DOTALL | re.MULTILINE)
@@ -240,7 +241,7 @@ def test_a_full_disk_leaves_no_half_report(command, tmp_path):
     write_results(tmp_path, [result(line=line) for line in range(1, 200)])
     run = subprocess.run(command, capture_output=True, text=True, preexec_fn=fill_disk)
     assert run.returncode == 3 and "junit.xml: File too large" in run.stderr
-    assert os.listdir(tmp_path) == ["results.json"]
+    assert sorted(os.listdir(tmp_path)) == ["results.json", "summary.json"]
 
 
 def test_memory_does_not_follow_the_number_of_cases(command, tmp_path):
@@ -260,7 +261,13 @@ def test_the_reports_of_a_real_run_can_be_rebuilt(assay, build):
     lines = (run.out / "results.json").read_text().splitlines()
     assert [json.loads(line.rstrip(",")) for line in lines if line.startswith('{"case"')] == run.results
     files = {path: path.read_bytes() for path in run.out.iterdir()}
-    assert sorted(path.name for path in files) == ["junit.xml", "report.html", "report.md", "results.json"]
+    assert sorted(path.name for path in files) == [
+        "junit.xml",
+        "report.html",
+        "report.md",
+        "results.json",
+        "summary.json",
+    ]
     (run.out / "junit.xml").unlink()
     subprocess.run([build / "assay", "report", run.out], check=True, capture_output=True)
     assert {path: path.read_bytes() for path in run.out.iterdir()} == files

@@ -6,7 +6,15 @@
 #include "run/request.h"
 
 // Groups of options.
-enum { OPTIONS_DEVICE = 1, OPTIONS_CASES = 2, OPTIONS_RUN = 4, OPTIONS_QUALIFY = 8, OPTIONS_PROFILE = 256 };
+enum {
+    OPTIONS_DEVICE = 1,
+    OPTIONS_CASES = 2,
+    OPTIONS_RUN = 4,
+    OPTIONS_QUALIFY = 8,
+    OPTIONS_COMPARE = 16,
+    OPTIONS_MERGE = 32,
+    OPTIONS_PROFILE = 256
+};
 
 typedef struct command {
     const char *name, *arguments, *summary, *details;
@@ -15,7 +23,8 @@ typedef struct command {
     assay_status (*run)(request *request, int *exit_status, assay_error *error);
 } command;
 
-extern const command check_command, bench_command, qualify_command, devices_command, list_command, report_command;
+extern const command check_command, bench_command, qualify_command, devices_command, list_command, compare_command,
+    merge_command, report_command;
 
 // `*help` tells that --help was given. The request needs request_free after a failure too.
 assay_status read_options(const command *command, int count, char **words, request *request, bool *help,

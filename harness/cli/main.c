@@ -1,9 +1,10 @@
 // What libassay exports: finds the command, runs it, and turns what it returns into a message and an exit status.
 #include "cli/cli.h"
+#include "run/launch.h"
 #include "run/worker.h"
 
-static const command *const commands[] = {&check_command, &bench_command, &devices_command, &list_command,
-                                          &report_command};
+static const command *const commands[] = {&check_command,   &bench_command, &devices_command, &list_command,
+                                          &compare_command, &merge_command, &report_command};
 
 static void print_usage(FILE *stream) {
     fputs("assay checks tensor kernels against a reference, and times them.\n\nusage: assay COMMAND [OPTION]...\n\n",
@@ -27,6 +28,8 @@ static assay_status run_command(int count, char **words, int *exit_status, assay
         assay_status status = read_options(commands[i], count, words, &request, &help, error);
         if (status == ASSAY_OK && help)
             print_help(commands[i]);
+        else if (status == ASSAY_OK && commands[i]->options & OPTIONS_RUN)
+            status = launch(&request, commands[i]->run, exit_status, error);
         else if (status == ASSAY_OK)
             status = commands[i]->run(&request, exit_status, error);
         request_free(&request);

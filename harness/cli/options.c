@@ -2,8 +2,11 @@
 #include "cli/cli.h"
 
 #include "cases/words.h"
+#include "results/hostlist.h"
+#include "results/speed.h"
 #include "run/crew.h"
 #include <getopt.h>
+#include <strings.h>
 #include <sys/random.h>
 
 typedef enum option_id {
@@ -23,6 +26,13 @@ typedef enum option_id {
     FAIL_FAST,
     NO_SHRINK,
     UNTIMED,
+    BASELINE,
+    TOLERANCE,
+    FORCE,
+    SHARD,
+    RESUME,
+    OUT_OF_MERGE,
+    OUT_OF_COMPARE,
     LEVEL,
     DURATION,
     POLICY,
@@ -40,7 +50,7 @@ static const struct {
     const char *help;
 } options[OPTION_COUNT] = {
     {"device", "D", OPTIONS_DEVICE,
-     "cpu, cuda[:N], hip[:N], emu32, emu64, or a plugin's; default: the best one present"},
+     "cpu, cuda[:N|:all], hip[:N|:all], emu32, emu64, or a plugin's; default: the best one present"},
     {"backend", "B[,B]", OPTIONS_DEVICE, "only these backends; `assay list backends` names them"},
     {"plugin", "FILE", OPTIONS_DEVICE, "load a plugin, and use its backends"},
     {"line", "LINE", OPTIONS_CASES, "a suite line, such as 'add {f32,f16} a=2x3 b=3'"},
@@ -56,6 +66,14 @@ static const struct {
     {"fail-fast", NULL, OPTIONS_RUN, "end the run at the first failure"},
     {"no-shrink", NULL, OPTIONS_RUN, "do not look for the smallest case that fails"},
     {"untimed", NULL, OPTIONS_CASES, "time nothing"},
+    {"baseline", "FILE", OPTIONS_RUN, "a good run's results.json; a speed that falls short of it fails"},
+    {"tolerance", "PERCENT", OPTIONS_RUN | OPTIONS_COMPARE | OPTIONS_MERGE,
+     "how much slower is borne, beside the measured noise; default 5"},
+    {"force", NULL, OPTIONS_RUN | OPTIONS_COMPARE, "hold speeds against those of another model too"},
+    {"shard", "I/N|ranks", OPTIONS_RUN, "run part I of N of the cases, or split them among the ranks and cards"},
+    {"resume", NULL, OPTIONS_RUN, "carry on the run in --out that was killed or interrupted, if there is one"},
+    {"out", "DIR", OPTIONS_MERGE, "where the fleet's reports go; default: the folder that is merged"},
+    {"out", "DIR", OPTIONS_COMPARE, "write compare.md and compare.html there"},
     {"level", "L", OPTIONS_QUALIFY, "quick, standard or soak; default standard"},
     {"duration", "S", OPTIONS_QUALIFY, "seconds of sustained load; default 3, 30 and 3600 by level"},
     {"policy", "FILE", OPTIONS_QUALIFY, "what the site ordered, a line each: KEY = VALUE"},
@@ -108,20 +126,73 @@ static assay_status read_seed(const char *text, int64_t *seed, assay_error *erro
     return ASSAY_OK;
 }
 
+static assay_status read_device(const char *text, request *request, assay_error *error) {
+    const char *index = strchr(text, ':');
+    request->cards = !index ? CARD_BY_RANK : strcasecmp(index, ":all") == 0 ? CARDS_ALL : CARD_NAMED;
+    return device_name_read(request->cards == CARDS_ALL ? phrase_of("%.*s", (int)(index - text), text).text : text,
+                            &request->settings.device, error);
+}
+
+static assay_status read_shard(const char *text, request *request, assay_error *error) {
+    phrase words = phrase_of("%s", text);
+    char *count = words.text, *index = strsep(&count, "/");
+    int64_t shard = 0, shards = 0;
+    request->shards_by_rank = strcasecmp(text, "ranks") == 0;
+    if (!request->shards_by_rank &&
+        !(count && read_integer(trim(index), &shard) && read_integer(trim(count), &shards) && shard >= 1 &&
+          shard <= shards && shards <= MOST_RANKS))
+        return assay_fail(error, ASSAY_BAD_INPUT, "'%.100s' is neither `ranks` nor one of 1/N to N/N, with N up to %d",
+                          text, MOST_RANKS);
+    request->shard = (int)shard - 1;
+    request->shards = (int)shards;
+    return ASSAY_OK;
+}
+
+static assay_status read_tolerance(const char *text, double *tolerance, assay_error *error) {
+    size_t length = strlen(text);
+    double percent = NAN;
+    if (!read_real(phrase_of("%.*s", (int)length - (length && text[length - 1] == '%'), text).text, &percent) ||
+        !(percent >= 0 && percent <= 1000))
+        return assay_fail(error, ASSAY_BAD_INPUT, "'%.100s' is not a percentage from 0 to 1000", text);
+    *tolerance = percent / 100;
+    return ASSAY_OK;
+}
+
+// The options that can change a result, where the environment does not show it. Their order does not matter.
+static uint64_t hash_option(option_id id, const char *text) {
+    if (id != REPEAT && id != REQUIRE && id != TOLERANCE && id != FORCE && id != LEVEL && id != DURATION)
+        return 0;
+    return hash_bytes(hash_bytes(HASH_START, options[id].name, strlen(options[id].name)), text,
+                      text ? strlen(text) : 0);
+}
+
 static assay_status read_option(option_id id, const char *text, request *request, assay_error *error) {
     settings *settings = &request->settings;
     strings *const lists[OPTION_COUNT] = {[LINE] = &request->lines,
                                           [FILTER] = &request->filters,
                                           [KNOWN] = &request->known,
                                           [REQUIRE] = &request->required};
-    bool *const flags[OPTION_COUNT] = {
-        [SAVE_FAILURES] = &request->save_failures, [JSON] = &request->json,           [PROFILE] = &request->profile,
-        [FAIL_FAST] = &request->fail_fast,         [NO_SHRINK] = &request->no_shrink, [UNTIMED] = &request->untimed};
+    bool *const flags[OPTION_COUNT] = {[SAVE_FAILURES] = &request->save_failures,
+                                       [JSON] = &request->json,
+                                       [PROFILE] = &request->profile,
+                                       [FAIL_FAST] = &request->fail_fast,
+                                       [NO_SHRINK] = &request->no_shrink,
+                                       [UNTIMED] = &request->untimed,
+                                       [FORCE] = &request->force,
+                                       [RESUME] = &request->resume};
     int64_t count = 0;
     double *seconds = id == TIMEOUT ? &settings->timeout : &request->duration;
+    request->options_hash += hash_option(id, text);
     switch (id) {
     case DEVICE:
-        return device_name_read(text, &settings->device, error);
+        return read_device(text, request, error);
+    case SHARD:
+        return read_shard(text, request, error);
+    case TOLERANCE:
+        return read_tolerance(text, &request->tolerance, error);
+    case BASELINE:
+        request->baseline = text;
+        return ASSAY_OK;
     case BACKEND:
         return read_backends(text, settings, error);
     case PLUGIN:
@@ -133,6 +204,8 @@ static assay_status read_option(option_id id, const char *text, request *request
     case SEED:
         return read_seed(text, &request->seed, error);
     case OUT:
+    case OUT_OF_MERGE:
+    case OUT_OF_COMPARE:
         request->folder = text;
         return ASSAY_OK;
     case JOBS:
@@ -179,7 +252,12 @@ static assay_status refuse_option(const struct option *known, const char *word, 
 assay_status read_options(const command *command, int count, char **words, request *request, bool *help,
                           assay_error *error) {
     enum { FIRST_CODE = 256 };
-    *request = (struct request){.folder = "assay-reports", .seed = DEFAULT_SEED, .repeats = 1, .settings.timeout = 60};
+    *request = (struct request){.folder = command->options & OPTIONS_RUN ? "assay-reports" : NULL,
+                                .tolerance = DEFAULT_TOLERANCE,
+                                .options_hash = hash_bytes(HASH_START, command->name, strlen(command->name)),
+                                .seed = DEFAULT_SEED,
+                                .repeats = 1,
+                                .settings.timeout = 60};
     strings *const lists[] = {&request->command, &request->paths,    &request->lines,
                               &request->filters, &request->required, &request->known};
     const char **room = (const char **)calloc(ASSAY_COUNT(lists) * (size_t)count, sizeof *room);

@@ -3,14 +3,16 @@
 #include "cli/cli.h"
 
 #include <libgen.h>
+#include <sys/stat.h>
 
 static assay_status report(request *request, int *exit_status, assay_error *error) {
     if (request->paths.count != 1)
         return assay_fail(error, ASSAY_BAD_INPUT, "report takes one results.json, or the folder that holds it");
-    path given = {""}, copy;
-    APPEND(given.text, "%s", request->paths.at[0]);
-    copy = given;
-    return report_run(strcmp(basename(copy.text), "results.json") == 0 ? dirname(given.text) : given.text, stdout,
+    const char *given = request->paths.at[0];
+    struct stat facts;
+    path copy = {""};
+    APPEND(copy.text, "%s", given);
+    return report_run(given, stat(given, &facts) == 0 && S_ISDIR(facts.st_mode) ? given : dirname(copy.text), stdout,
                       exit_status, error);
 }
 

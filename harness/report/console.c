@@ -109,7 +109,7 @@ static void print_heading(const char *text, char rule, FILE *file) {
 void render_console(const document *document, FILE *file) {
     block_kind previous = PREFORMATTED;
     EACH(block, block, document->blocks) {
-        if (block->kind == TABLE && !block->used_columns)
+        if (!is_in_text(block))
             continue;
         bool follows_heading = previous <= SUBHEADING && block->kind > SUBHEADING;
         if (!follows_heading && !(previous == PARAGRAPH && block->kind == PARAGRAPH))

@@ -1,6 +1,7 @@
 // Folds each result into the digest.
 #include "report/digest.h"
 
+#include "core/names.h"
 #include "report/wording.h"
 
 // What is kept. Whatever is past a limit is still counted, and results.json has all of it.
@@ -12,7 +13,9 @@ enum {
     FAILURES_PER_LINE = 10,
     SKIP_REASONS_PER_LINE = 10,
     MEASUREMENTS_PER_LINE = 100,
-    TIMINGS = 10000
+    OPS_PER_BACKEND = 200,
+    TIMINGS = 10000,
+    SPEEDS_IN_SUMMARY = 1000
 };
 
 // The first word of a case line is its op, and the second its dtype.
@@ -67,13 +70,41 @@ static void add_failure(store *store, tested_backend *backend, const result *res
     if (group && group->cases++ == 0) {
         group->account = word_failure(store, result);
         group->command = word_command(store, &result->failure, false);
+        group->name = store_text(store, "%s", result->name);
+        group->reason = store_text(store, "%s", or_else(result->reason, code));
+        group->slow = result->outcome == OUTCOME_SLOW;
+        group->shape = store_text(store, "%s", or_else(result->failure.shape, ""));
+        group->map = store_text(store, "%s", or_else(result->failure.map, ""));
     } else if (group && group->others.count < EXAMPLES_PER_GROUP) {
         list_add_note(store, &group->others, store_text(store, "%s", result->name));
     }
 }
 
+static void add_to_matrix(store *store, tested_backend *backend, const result *result) {
+    char words[128];
+    first_words(result->name, 2, words, sizeof words);
+    char *second = words, *name = strsep(&second, " ");
+    assay_dtype dtype;
+    if (!second || !dtype_named(second, &dtype))
+        return;
+    tested_op *op = list_find(store, &backend->ops, KEY(name), sizeof *op, OPS_PER_BACKEND);
+    if (op && !op->name)
+        op->name = store_text(store, "%s", name);
+    if (op)
+        op->cases[dtype][outcome_verdict(result->outcome)]++;
+}
+
+static void add_speed(digest *digest, const tested_backend *backend, const result *result) {
+    digest->first_timed = digest->first_timed ? digest->first_timed : backend;
+    digest->baselined += result->measurement.baseline_us > 0;
+    if (digest->keeps_every_speed || (json_object_size(digest->speeds) < SPEEDS_IN_SUMMARY &&
+                                      strcmp(backend->device, digest->first_timed->device) == 0))
+        speeds_add_case(digest->speeds, result);
+}
+
 static void add_timing(digest *digest, const tested_backend *backend, const result *result) {
     store *store = digest->store;
+    add_speed(digest, backend, result);
     if (digest->timings == TIMINGS) {
         digest->timings_left_out++;
         return;
@@ -134,12 +165,6 @@ static test_line *find_line(digest *digest, tested_backend *backend, const resul
     return line;
 }
 
-// The speed of a wrong kernel is of no interest.
-static bool has_speed(const result *result) {
-    return result->timed && result->measurement.time_us > 0 &&
-           (result->outcome == OUTCOME_PASS || result->outcome == OUTCOME_SLOW);
-}
-
 static void add_to_line(store *store, test_line *line, const result *result) {
     verdict verdict = outcome_verdict(result->outcome);
     line->tally.outcomes[result->outcome]++;
@@ -182,6 +207,7 @@ void digest_add(const result *result, void *context) {
         return;
     add_to_line(digest->store, line, result);
     backend->tally.outcomes[result->outcome]++;
+    add_to_matrix(digest->store, backend, result);
     if (verdict == VERDICT_SKIP) {
         add_skip(digest->store, backend, result);
     } else if (verdict != VERDICT_PASS) {
@@ -194,36 +220,4 @@ void digest_add(const result *result, void *context) {
         add_contract(digest->store, backend, result);
     if (has_speed(result))
         add_timing(digest, backend, result);
-}
-
-const json_t *digest_environment(const digest *digest, const char *key) {
-    return json_object_get(json_object_get(digest->header, "environment"), key);
-}
-
-const json_t *digest_device(const digest *digest, const char *device) {
-    const json_t *devices = digest_environment(digest, "devices");
-    for (size_t i = 0; i < json_array_size(devices); i++)
-        if (strcmp(text_at(json_array_get(devices, i), "device"), device) == 0)
-            return json_array_get(devices, i);
-    return NULL;
-}
-
-static bool is_complete(const digest *digest) {
-    return json_is_true(json_object_get(digest->header, "complete")) && !*text_at(digest->header, "problem");
-}
-
-int digest_exit_status(const digest *digest) {
-    const json_t *decided = json_object_get(json_object_get(digest->header, "acceptance"), "exit_status");
-    return decided ? (int)json_integer_value(decided) : tally_exit_status(&digest->tally, is_complete(digest));
-}
-
-const char *digest_problem(const digest *digest) {
-    const tally *tally = &digest->tally;
-    if (!is_complete(digest) || tally->outcomes[OUTCOME_NOT_RUN] > 0)
-        return store_text(digest->store, "The run is incomplete: %s",
-                          or_else(text_at(digest->header, "problem"), "it ended before all cases had run"));
-    if (tally_verdicts(tally, VERDICT_PASS) + tally_failed(tally) > 0)
-        return NULL;
-    return tally_verdicts(tally, VERDICT_SKIP) > 0 ? "Nothing ran: every case was skipped."
-                                                   : "Nothing ran: no case was selected.";
 }

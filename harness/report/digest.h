@@ -5,6 +5,7 @@
 
 #include "report/store.h"
 #include "results/journal.h"
+#include "results/speed.h"
 
 // Cases that have one thing in common: a reason to be skipped, or a contract.
 typedef struct topic {
@@ -18,6 +19,9 @@ typedef struct topic {
 typedef struct failure_group {
     entry entry;
     const char *account, *command; // of the first
+    const char *shape, *map;       // of its output
+    const char *name, *reason;
+    bool slow;
     int64_t cases;
     list others; // of notes: a few more case names
 } failure_group;
@@ -53,6 +57,13 @@ typedef struct test_file {
     list lines;
 } test_file;
 
+// An op on one backend.
+typedef struct tested_op {
+    entry entry;
+    const char *name;
+    int64_t cases[ASSAY_DTYPE_COUNT][VERDICT_COUNT];
+} tested_op;
+
 typedef struct tested_backend {
     entry entry;
     const char *device, *name, *label; // the label is device/name
@@ -60,7 +71,7 @@ typedef struct tested_backend {
     tally tally;
     double bound_used;
     char tightest_case[512];
-    list files, groups;
+    list files, groups, ops;
     list skips, contracts; // of topics
     topic other_skips;     // those for which the list had no room
 } tested_backend;
@@ -89,11 +100,20 @@ typedef struct digest {
     tally tally;
     list backends, families, short_names;
     int64_t timings, timings_left_out;
-    json_t *header; // the top-level keys of results.json, once it has been read
+    const tested_backend *first_timed;
+    json_t *speeds;         // for the summary: the first ones of the device under test
+    bool keeps_every_speed; // and of every device
+    int64_t baselined;      // timings that were held against a baseline
+    json_t *header;         // the top-level keys of results.json, once it has been read
 } digest;
 
 // A visitor for results_read.
 void digest_add(const result *result, void *context);
+// Reads a results.json, or the one in a folder. `visit` must pass each result on to digest_add.
+assay_status digest_load(digest *digest, const char *path, result_visitor *visit, void *context, assay_error *error);
+void digest_free(digest *digest);
+// The run's summary.json.
+json_t *digest_card(const digest *digest);
 void topic_add_subject(store *store, topic *topic, const char *subject);
 
 const json_t *digest_environment(const digest *digest, const char *key);
@@ -102,11 +122,6 @@ const json_t *digest_device(const digest *digest, const char *device);
 int digest_exit_status(const digest *digest);
 // Why the run proves less than it was meant to, or NULL.
 const char *digest_problem(const digest *digest);
-
-// "" when the object has no such string.
-static inline const char *text_at(const json_t *object, const char *key) {
-    return or_else(json_string_value(json_object_get(object, key)), "");
-}
 
 static inline bool is_emulated(const json_t *device) {
     return json_is_true(json_object_get(device, "emulated"));

@@ -1,5 +1,8 @@
-// Builds a document.
+// Builds a document, and writes its files.
 #include "report/document.h"
+
+#include "core/names.h"
+#include "results/draft.h"
 
 static char *on_one_line(char *text) {
     for (char *at = strpbrk(text, "\n\t"); at; at = strpbrk(at, "\n\t"))
@@ -7,26 +10,28 @@ static char *on_one_line(char *text) {
     return text;
 }
 
-void document_add(document *document, block_kind kind, const char *format, ...) {
+block *document_add(document *document, block_kind kind, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     char *text = store_text_of(document->store, format, arguments);
     va_end(arguments);
     block *block = list_add(document->store, &document->blocks, sizeof *block);
     if (!block)
-        return;
+        return NULL;
     block->kind = kind;
+    block->part = document->part;
+    block->is_page_only = document->is_page_only;
     block->text = kind == PREFORMATTED ? text : on_one_line(text);
     if (kind == TITLE)
         document->title = text;
+    return block;
 }
 
-void document_add_table(document *document, const char *alignment) {
-    block *table = list_add(document->store, &document->blocks, sizeof *table);
-    if (table) {
-        table->kind = TABLE;
+block *document_add_table(document *document, const char *alignment) {
+    block *table = document_add(document, TABLE, "%s", "");
+    if (table)
         table->alignment = alignment;
-    }
+    return table;
 }
 
 void document_add_row(document *document, const char *const cells[MAX_COLUMNS]) {
@@ -37,4 +42,35 @@ void document_add_row(document *document, const char *const cells[MAX_COLUMNS]) 
         if (table->rows.count > 1 && *row->cells[column])
             table->used_columns |= 1U << column;
     }
+}
+
+void document_tint(document *document, int column, tone tone) {
+    if (!document->store->exhausted)
+        ((row *)((block *)document->blocks.last)->rows.last)->tones[column] = tone;
+}
+
+tone tone_of(const char *word) {
+    static const struct {
+        const char *word;
+        tone tone;
+    } tones[] = {{"pass", TONE_GOOD},    {"accepted", TONE_GOOD},     {"fail", TONE_BAD},
+                 {"error", TONE_BAD},    {"slow", TONE_BAD},          {"rejected", TONE_BAD},
+                 {"unknown", TONE_OPEN}, {"inconclusive", TONE_OPEN}, {"skip", TONE_QUIET}};
+    for (int i = 0; i < ASSAY_COUNT(tones); i++)
+        if (strcmp(word, tones[i].word) == 0)
+            return tones[i].tone;
+    return TONE_PLAIN;
+}
+
+tone tone_of_exit_status(int exit_status) {
+    return exit_status == EXIT_PASSED ? TONE_GOOD : exit_status == EXIT_NOT_RUN ? TONE_OPEN : TONE_BAD;
+}
+
+assay_status document_write(const document *document, const char *folder, const char *name, assay_error *error) {
+    draft draft;
+    TRY(draft_open(&draft, folder, phrase_of("%s.md", name).text, error));
+    render_markdown(document, draft.file);
+    TRY(draft_finish(&draft, true, error));
+    TRY(draft_open(&draft, folder, phrase_of("%s.html", name).text, error));
+    return draft_finish(&draft, render_html(document, draft.file), error);
 }

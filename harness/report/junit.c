@@ -6,6 +6,9 @@
 
 enum { LONGEST_NAME = 200, KERNELS_SHOWN = 100 };
 
+static const char *const finding_elements[] = {
+    [VERDICT_FAIL] = "failure", [VERDICT_ERROR] = "error", [VERDICT_SKIP] = "skipped"};
+
 typedef struct junit {
     markup markup;
     store *store;
@@ -71,12 +74,10 @@ static void write_skips(junit *junit, const test_line *line) {
 }
 
 static void write_finding(junit *junit, const test_line *line, verdict verdict) {
-    static const char *const elements[] = {
-        [VERDICT_FAIL] = "failure", [VERDICT_ERROR] = "error", [VERDICT_SKIP] = "skipped"};
     outcome outcome = 0;
     while (outcome_verdict(outcome) != verdict || line->tally.outcomes[outcome] == 0)
         outcome++;
-    markup_start(&junit->markup, elements[verdict]);
+    markup_start(&junit->markup, finding_elements[verdict]);
     markup_attribute(&junit->markup, "type", outcome_code(outcome));
     if (verdict == VERDICT_SKIP) {
         markup_attribute(&junit->markup, "message", ((const topic *)line->skips.first)->text);
@@ -84,8 +85,10 @@ static void write_finding(junit *junit, const test_line *line, verdict verdict) 
     } else {
         int64_t failed = tally_failed(&line->tally), ran = failed + tally_verdicts(&line->tally, VERDICT_PASS);
         markup_attribute(&junit->markup, "message",
-                         store_text(junit->store, "%" PRId64 " of %s failed: %s", failed, word_cases(junit->store, ran),
-                                    line->first_reason));
+                         json_object_get(junit->digest->header, "fleet")
+                             ? line->first_reason
+                             : store_text(junit->store, "%" PRId64 " of %s failed: %s", failed,
+                                          word_cases(junit->store, ran), line->first_reason));
         write_notes(junit, &line->errors);
         write_notes(junit, &line->failures);
         write_remainder(junit, failed - line->errors.count - line->failures.count, "failures, listed");
@@ -218,9 +221,76 @@ static void write_problem(junit *junit, const char *problem) {
         markup_end(&junit->markup);
 }
 
+static verdict verdict_of_stage(const json_t *stage) {
+    if (text_is(stage, "status", "pass"))
+        return VERDICT_PASS;
+    if (text_is(stage, "status", "fail") || text_is(stage, "status", "slow"))
+        return VERDICT_FAIL;
+    return text_is(stage, "status", "error") || flag_at(stage, "required") ? VERDICT_ERROR : VERDICT_SKIP;
+}
+
+// The stages of one card's qualification, and before them its verdict in the same form.
+static json_t *stages_with_verdict(const digest *digest) {
+    const json_t *acceptance = json_object_get(digest->header, "acceptance");
+    if (!acceptance || json_object_get(digest->header, "fleet"))
+        return NULL;
+    const char *verdict = word_verdict(digest), *text = verdict;
+    EACH_ITEM(reason, json_object_get(acceptance, "reasons")) {
+        text = store_text(digest->store, "%s; %s: %s", text, text_at(reason, "stage"), text_at(reason, "text"));
+    }
+    const char *status = strcmp(verdict, "accepted") == 0   ? "pass"
+                         : strcmp(verdict, "rejected") == 0 ? "fail"
+                                                            : "unknown";
+    json_t *stages =
+        json_pack("[{s:s,s:s,s:s,s:b}]", "name", "verdict", "status", status, "reason", text, "required", true);
+    json_array_extend(stages, json_object_get(digest->header, "stages"));
+    return stages;
+}
+
+static void write_stage(junit *junit, const json_t *stage, const char *class_name) {
+    store *store = junit->store;
+    markup_start(&junit->markup, "testcase");
+    markup_attribute(&junit->markup, "name", store_text(store, "%s", text_at(stage, "name")));
+    markup_attribute(&junit->markup, "classname", class_name);
+    write_time(junit, number_at(stage, "seconds"));
+    if (verdict_of_stage(stage) != VERDICT_PASS) {
+        const char *reason = store_text(store, "%s", text_at(stage, "reason"));
+        markup_start(&junit->markup, finding_elements[verdict_of_stage(stage)]);
+        markup_attribute(&junit->markup, "type", store_text(store, "%s", text_at(stage, "status")));
+        markup_attribute(&junit->markup, "message", reason);
+        markup_text(&junit->markup, reason);
+        markup_end(&junit->markup);
+    }
+    markup_start(&junit->markup, "system-out");
+    EACH_ITEM(row, json_object_get(stage, "rows")) {
+        const char *limit = text_at(row, "limit"), *note = text_at(row, "note");
+        markup_text(&junit->markup, store_text(store, "%s: %s%s%s%s%s\n", text_at(row, "name"), word_row(store, row),
+                                               *limit ? "; limit: " : "", limit, *note ? "; " : "", note));
+    }
+    markup_end(&junit->markup);
+    markup_end(&junit->markup);
+}
+
+static void write_stages(junit *junit, const json_t *stages, const totals *totals) {
+    const char *device = or_else(text_at(device_under_test(junit->digest->header), "device"), "assay");
+    start_suite(junit, "testsuite", "qualification", totals);
+    markup_attribute(&junit->markup, "skipped", word_count(junit->store, totals->testcases[VERDICT_SKIP]));
+    EACH_ITEM(stage, stages) {
+        write_stage(junit, stage, store_text(junit->store, "%s.qualification", device));
+    }
+    markup_end(&junit->markup);
+}
+
 bool render_junit(digest *digest, FILE *file) {
     const char *problem = digest_problem(digest);
-    totals totals = {.testcases[VERDICT_ERROR] = problem != NULL};
+    json_t *stages = stages_with_verdict(digest);
+    totals of_stages = {0};
+    EACH_ITEM(stage, stages) {
+        of_stages.testcases[verdict_of_stage(stage)]++;
+        of_stages.seconds += fmax(number_at(stage, "seconds"), 0);
+    }
+    totals totals = of_stages;
+    totals.testcases[VERDICT_ERROR] += problem != NULL;
     EACH(tested_backend, backend, digest->backends) {
         EACH(test_file, tested, backend->files) {
             add_totals(&totals, tested);
@@ -231,6 +301,9 @@ bool render_junit(digest *digest, FILE *file) {
     start_suite(&junit, "testsuites", "assay", &totals);
     if (problem)
         write_problem(&junit, problem);
+    if (stages)
+        write_stages(&junit, stages, &of_stages);
+    json_decref(stages);
     EACH(tested_backend, backend, digest->backends) {
         EACH(test_file, tested, backend->files) {
             write_suite(&junit, backend, tested);

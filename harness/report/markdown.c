@@ -52,7 +52,7 @@ static void print_fence(const char *text, FILE *file) {
 void render_markdown(const document *document, FILE *file) {
     static const char *const marks[] = {[TITLE] = "# ", [HEADING] = "## ", [SUBHEADING] = "### ", [PARAGRAPH] = ""};
     EACH(block, block, document->blocks) {
-        if (block->kind == TABLE && !block->used_columns)
+        if (!is_in_text(block))
             continue;
         if (block != document->blocks.first)
             fputc('\n', file);

@@ -29,6 +29,21 @@ void markup_attribute(markup *markup, const char *name, const char *value) {
     markup->failed |= xmlTextWriterWriteAttribute(markup->writer, (const xmlChar *)name, (const xmlChar *)value) < 0;
 }
 
+void markup_format(markup *markup, const char *name, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    markup->failed |= xmlTextWriterWriteVFormatAttribute(markup->writer, (const xmlChar *)name, format, arguments) < 0;
+    va_end(arguments);
+}
+
+void markup_element(markup *markup, const char *element, const char *class_name, const char *text) {
+    markup_start(markup, element);
+    if (class_name)
+        markup_attribute(markup, "class", class_name);
+    markup_text(markup, text);
+    markup_end(markup);
+}
+
 void markup_text(markup *markup, const char *text) {
     markup->failed |= xmlTextWriterWriteString(markup->writer, (const xmlChar *)text) < 0;
 }

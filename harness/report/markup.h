@@ -17,6 +17,9 @@ bool markup_close(markup *markup);
 
 void markup_start(markup *markup, const char *element);
 void markup_attribute(markup *markup, const char *name, const char *value);
+__attribute__((format(printf, 3, 4))) void markup_format(markup *markup, const char *name, const char *format, ...);
+// A whole element. The class may be NULL.
+void markup_element(markup *markup, const char *element, const char *class_name, const char *text);
 void markup_text(markup *markup, const char *text);
 void markup_end(markup *markup);
 

@@ -5,49 +5,52 @@
 #include "report/junit.h"
 #include "report/wording.h"
 #include "results/draft.h"
-#include <errno.h>
 #include <locale.h>
 
-static assay_status read_digest(const char *folder, digest *digest, assay_error *error) {
-    char path[PATH_MAX];
-    TRY(path_in_folder(path, folder, RESULTS_FILE, error));
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return assay_fail(error, ASSAY_BAD_INPUT, "cannot read %s: %s", path, strerror(errno));
-    assay_status status = results_read(file, digest_add, digest, &digest->header, error);
-    fclose(file);
-    if (status != ASSAY_OK)
-        return assay_fail(error, status, "%s", store_text(digest->store, "%s: %s", path, error->detail));
-    return digest->store->exhausted ? out_of_memory(error) : ASSAY_OK;
+// What a script reads: a fleet's nodes to drain, or the summary that a merge needs of a card.
+static assay_status write_digest(const char *folder, const digest *digest, assay_error *error) {
+    const json_t *fleet = json_object_get(digest->header, "fleet");
+    if (fleet) {
+        draft draft;
+        const char *nodes = store_text(digest->store, "%s", text_at(fleet, "drain"));
+        TRY(draft_open(&draft, folder, DRAIN_FILE, error));
+        return draft_finish(&draft, fprintf(draft.file, "%s%s", nodes, *nodes ? "\n" : "") >= 0, error);
+    }
+    json_t *card = digest_card(digest);
+    assay_status status = card ? write_json(folder, SUMMARY_FILE, card, error) : out_of_memory(error);
+    json_decref(card);
+    return status;
 }
 
-static assay_status write_files(const char *folder, digest *digest, const document *document, assay_error *error) {
-    draft draft;
-    TRY(draft_open(&draft, folder, JUNIT_FILE, error));
-    TRY(draft_finish(&draft, render_junit(digest, draft.file) && !digest->store->exhausted, error));
-    TRY(draft_open(&draft, folder, MARKDOWN_FILE, error));
-    render_markdown(document, draft.file);
-    TRY(draft_finish(&draft, true, error));
-    TRY(draft_open(&draft, folder, HTML_FILE, error));
-    return draft_finish(&draft, render_html(document, draft.file), error);
-}
-
-static assay_status report(const char *folder, FILE *console, digest *digest, assay_error *error) {
+static assay_status report(const char *path, const char *folder, FILE *console, digest *digest, assay_error *error) {
     document document = {.store = digest->store};
-    TRY(read_digest(folder, digest, error));
-    compose_summary(&document, digest);
+    TRY(digest_load(digest, path, digest_add, digest, error));
+    if (json_object_get(digest->header, "fleet"))
+        compose_fleet(&document, digest);
+    else
+        compose_summary(&document, digest);
     const char *place = store_text(digest->store, "%s", folder), *counts = word_tally(digest->store, &digest->tally);
     if (digest->store->exhausted)
         return out_of_memory(error);
-    TRY(write_files(folder, digest, &document, error));
+    // First, since a launcher that ends its ranks leaves them only a moment.
+    TRY(write_digest(folder, digest, error));
+    draft draft;
+    TRY(draft_open(&draft, folder, JUNIT_FILE, error));
+    TRY(draft_finish(&draft, render_junit(digest, draft.file) && !digest->store->exhausted, error));
+    TRY(document_write(&document, folder, "report", error));
+    if (!console)
+        return ASSAY_OK;
     render_console(&document, console);
-    fprintf(console, "\nReports in %s: " JUNIT_FILE ", " RESULTS_FILE ", " MARKDOWN_FILE ", " HTML_FILE "\n%s\n%s\n",
-            place, document.title, counts);
+    fprintf(console, "\nReports in %s: " JUNIT_FILE ", " RESULTS_FILE ", " MARKDOWN_FILE ", " HTML_FILE "\n", place);
+    EACH(note, line, document.closing) {
+        fprintf(console, "%s\n", line->text);
+    }
+    fprintf(console, "%s\n%s\n", document.title, counts);
     fflush(console);
     return ASSAY_OK;
 }
 
-assay_status report_run(const char *folder, FILE *console, int *exit_status, assay_error *error) {
+assay_status report_run(const char *path, const char *folder, FILE *console, int *exit_status, assay_error *error) {
     // A library in this process may have chosen a locale with a decimal comma.
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!plain)
@@ -55,12 +58,10 @@ assay_status report_run(const char *folder, FILE *console, int *exit_status, ass
     locale_t previous = uselocale(plain);
     store store = {0};
     digest digest = {.store = &store};
-    assay_status status = report(folder, console, &digest, error);
-    if (status == ASSAY_OK)
-        *exit_status = digest_exit_status(&digest);
-    else
-        *exit_status = status == ASSAY_BAD_INPUT ? EXIT_BAD_INPUT : EXIT_NOT_RUN;
-    json_decref(digest.header);
+    assay_status status = report(path, folder, console, &digest, error);
+    // A wrong result outranks a report that could not be written.
+    *exit_status = digest.header ? digest_exit_status(&digest) : EXIT_NOT_RUN;
+    digest_free(&digest);
     store_free(&store);
     uselocale(previous);
     freelocale(plain);

@@ -4,8 +4,19 @@
 
 #include "results/journal.h"
 
-// Reads the folder's results.json, writes the other reports beside it, prints the summary, and gives the exit status.
-assay_status report_run(const char *folder, FILE *console, int *exit_status, assay_error *error);
+// Reads a results.json, writes the other reports to the folder, and gives the exit status. It prints the summary,
+// unless the console is NULL.
+assay_status report_run(const char *path, const char *folder, FILE *console, int *exit_status, assay_error *error);
+
+typedef struct comparing {
+    const char *paths[2]; // of the earlier results and of the later
+    const char *folder;   // for compare.md and compare.html, or NULL
+    double tolerance;
+    bool forced; // speed counts between two models too
+} comparing;
+
+// Prints what changed. The exit status is that of the worst change.
+assay_status report_changes(const comparing *comparing, FILE *console, int *exit_status, assay_error *error);
 
 typedef struct progress progress;
 

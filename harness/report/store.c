@@ -14,7 +14,7 @@ static void link_entry(list *list, entry *entry) {
     list->count++;
 }
 
-static void *allocate(store *store, size_t size) {
+void *store_allocate(store *store, size_t size) {
     entry *allocation = calloc(1, sizeof(entry) + size);
     if (!allocation) {
         store->exhausted = true;
@@ -43,7 +43,7 @@ char *store_text_of(store *store, const char *format, va_list arguments) {
         free(raw);
     }
     size_t size = clean ? strlen(clean) + 1 : 0;
-    char *text = clean ? allocate(store, size) : NULL;
+    char *text = clean ? store_allocate(store, size) : NULL;
     if (text)
         memcpy(text, clean, size);
     else
@@ -70,7 +70,7 @@ uint64_t key_of(const char *const *texts, size_t count) {
 }
 
 void *list_add(store *store, list *list, size_t size) {
-    entry *entry = allocate(store, size);
+    entry *entry = store_allocate(store, size);
     if (entry)
         link_entry(list, entry);
     return entry;
@@ -104,7 +104,7 @@ void *list_find(store *store, list *list, uint64_t key, size_t size, int64_t lim
 
 void list_sort(store *store, list *list, int (*compare)(const void *, const void *)) {
     size_t count = 0;
-    void **records = (void **)allocate(store, (size_t)list->count * sizeof(void *));
+    void **records = (void **)store_allocate(store, (size_t)list->count * sizeof(void *));
     if (!records)
         return;
     for (entry *entry = list->first; entry; entry = entry->next)

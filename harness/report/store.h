@@ -2,7 +2,7 @@
 #ifndef REPORT_STORE_H
 #define REPORT_STORE_H
 
-#include "core/base.h"
+#include "results/access.h"
 
 // The first member of every record.
 typedef struct list_entry {
@@ -31,6 +31,8 @@ typedef struct store {
     bool exhausted;
 } store;
 
+// Zeroed memory.
+void *store_allocate(store *store, size_t size);
 void store_free(store *store);
 
 // Formats a text, and replaces what is not printable.
@@ -48,9 +50,5 @@ void list_add_note(store *store, list *list, const char *text);
 void *list_find(store *store, list *list, uint64_t key, size_t size, int64_t limit);
 // `compare` is given pointers to pointers to records.
 void list_sort(store *store, list *list, int (*compare)(const void *, const void *));
-
-static inline const char *or_else(const char *text, const char *otherwise) {
-    return text && *text ? text : otherwise;
-}
 
 #endif

@@ -4,9 +4,22 @@
 
 enum { SKIP_REASONS_SHOWN = 12, OPS_SHOWN = 12, KERNELS_SHOWN = 40 };
 
-static void add_verdict(document *document, const digest *digest) {
+void compose_verdict(document *document, const digest *digest) {
     static const char *const verdicts[] = {
         [EXIT_PASSED] = "PASSED", [EXIT_WRONG] = "FAILED", [EXIT_NOT_RUN] = "INCONCLUSIVE", [EXIT_SLOW] = "TOO SLOW"};
+    int status = digest_exit_status(digest);
+    const char *verdict = verdicts[status], *problem = digest_problem(digest);
+    document->tone = tone_of_exit_status(status);
+    if (json_object_get(digest->header, "acceptance")) {
+        document->tone = tone_of(word_verdict(digest));
+        verdict = document->tone == TONE_GOOD ? "ACCEPTED" : document->tone == TONE_BAD ? "REJECTED" : verdict;
+    }
+    document_add(document, TITLE, "assay: %s", verdict);
+    if (problem)
+        document_add(document, PARAGRAPH, "%s", problem);
+}
+
+static void add_findings(document *document, const digest *digest) {
     static const char *const findings[OUTCOME_COUNT] = {
         [OUTCOME_WRONG] = "gave a wrong result",
         [OUTCOME_SLOW] = "ran too slowly",
@@ -15,12 +28,6 @@ static void add_verdict(document *document, const digest *digest) {
         [OUTCOME_CRASH] = "crashed",
         [OUTCOME_HANG] = "hung",
     };
-    int status = digest_exit_status(digest);
-    document->passed = status == EXIT_PASSED;
-    document_add(document, TITLE, "assay: %s", verdicts[status]);
-    const char *problem = digest_problem(digest);
-    if (problem)
-        document_add(document, PARAGRAPH, "%s", problem);
     char reasons[1024] = "";
     const int64_t *counts = digest->tally.outcomes;
     for (outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
@@ -31,6 +38,24 @@ static void add_verdict(document *document, const digest *digest) {
         document_add(document, PARAGRAPH, "%s%s passed and %s %s skipped.", reasons,
                      word_cases(document->store, counts[OUTCOME_PASS]),
                      skipped ? word_count(document->store, skipped) : "none", skipped > 1 ? "were" : "was");
+}
+
+// What narrowed the run, or widened what can fail it.
+static void add_conditions(document *document, const digest *digest) {
+    const json_t *shard = digest_environment(digest, "shard"), *baseline = digest_environment(digest, "baseline");
+    const json_t *resumed = digest_environment(digest, "resumed");
+    if (shard)
+        document_add(document, PARAGRAPH, "This is shard %" PRId64 " of %" PRId64 ".", count_at(shard, "index"),
+                     count_at(shard, "count"));
+    if (json_array_size(resumed))
+        document_add(document, PARAGRAPH, "It resumes a run that started %s.",
+                     or_else(json_string_value(json_array_get(resumed, 0)), "earlier"));
+    if (baseline)
+        document_add(document, PARAGRAPH,
+                     "Of %" PRId64 " timings, %" PRId64
+                     " were held against the baseline %s (%s), within %s and the noise.",
+                     digest->timings + digest->timings_left_out, digest->baselined, text_at(baseline, "path"),
+                     text_at(baseline, "model"), word_percent(document->store, number_at(baseline, "tolerance")));
 }
 
 static const char *word_number(store *store, const char *before, const json_t *number, double unit, const char *after) {
@@ -57,6 +82,11 @@ static void add_identity(document *document, const digest *digest) {
     store *store = document->store;
     const json_t *environment = json_object_get(digest->header, "environment");
     const json_t *seed = json_object_get(environment, "seed"), *devices = json_object_get(environment, "devices");
+    document_turn_to(document, PART_IDENTITY, true);
+    document_add(document, HEADING, "Identity");
+    if (*text_at(environment, "command"))
+        document_add(document, PARAGRAPH, "Command: %s", text_at(environment, "command"));
+    document_turn_to(document, PART_IDENTITY, false);
     if (json_is_number(seed))
         document_add(document, PARAGRAPH, "Seed %.0f%s%s%s%s.", json_number_value(seed),
                      word_fact(store, ", assay ", environment, "version"),
@@ -155,8 +185,10 @@ static void add_failures(document *document, const digest *digest) {
     EACH(tested_backend, backend, digest->backends) {
         int64_t unseen = tally_failed(&backend->tally);
         EACH(failure_group, group, backend->groups) {
-            document_add(document, PREFORMATTED, "%s%s%s", group->account, word_others(document->store, group),
-                         group->command);
+            block *block = document_add(document, PREFORMATTED, "%s%s%s", group->account,
+                                        word_others(document->store, group), group->command);
+            if (block)
+                block->failure = group;
             unseen -= group->cases;
         }
         if (unseen > 0)
@@ -167,11 +199,20 @@ static void add_failures(document *document, const digest *digest) {
 
 // The failures come last, where a console leaves them in view.
 void compose_summary(document *document, digest *digest) {
-    add_verdict(document, digest);
+    compose_verdict(document, digest);
+    compose_acceptance(document, digest);
+    add_findings(document, digest);
+    add_conditions(document, digest);
+    compose_scope(document, digest);
     add_identity(document, digest);
     add_counts(document, digest);
+    compose_stages(document, digest);
+    compose_matrix(document, digest);
+    compose_charts(document, digest);
+    document_turn_to(document, PART_DETAILS, false);
     add_contracts(document, digest);
     add_skips(document, digest);
     compose_timing(document, digest);
+    document_turn_to(document, PART_FAILURES, false);
     add_failures(document, digest);
 }

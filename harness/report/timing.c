@@ -61,7 +61,9 @@ static void add_timing_row(document *document, const timed_case *timed, const ti
             word_flagged_time(store, timing), word_percent(store, figures->noise), word_rate(store, figures->ops_per_s),
             word_rate(store, figures->gbps), word_rate(store, figures->gflops), word_figure(store, figures->efficiency),
             word_time(store, figures->reference_us), rivals ? store_text(store, "%sx", word_figure(store, ratio)) : "",
+            figures->baseline_us > 0 ? word_slowdown(store, figures->time_us / figures->baseline_us - 1) : "",
             timing->slow ? "too slow" : "");
+    document_tint(document, 11, timing->slow ? TONE_BAD : TONE_PLAIN);
 }
 
 static void add_family(document *document, const digest *digest, const timed_family *family, bool one_device) {
@@ -72,9 +74,9 @@ static void add_family(document *document, const digest *digest, const timed_fam
                 continue;
             if (!started) {
                 document_add(document, SUBHEADING, "%s", family->name);
-                document_add_table(document, "llrrrrrrrrl");
+                document_add_table(document, "llrrrrrrrrrl");
                 ADD_ROW(document, "case", "backend", "time", "noise", "ops/s", "GB/s", "GFLOP/s", "efficiency",
-                        "reference", "vs best", "verdict");
+                        "reference", "vs best", "vs baseline", "verdict");
                 started = true;
             }
             add_timing_row(document, timed, timing, one_device);
@@ -142,6 +144,7 @@ void compose_timing(document *document, const digest *digest) {
     EACH(timed_family, family, digest->families) {
         add_family(document, digest, family, !survey.several_devices);
     }
+    compose_peers(document, digest);
     bool started = false;
     EACH(timed_family, family, digest->families) {
         EACH(timed_case, timed, family->cases) {

@@ -1,6 +1,9 @@
 // Puts failures, skips, contracts and figures into words.
 #include "report/wording.h"
 
+#include "results/card.h"
+#include "results/hostlist.h"
+
 const char *word_detail(store *store, const char *label, const char *text) {
     if (!text || !*text)
         return "";
@@ -24,7 +27,7 @@ const char *word_detail(store *store, const char *label, const char *text) {
 
 const char *word_failure(store *store, const result *result) {
     static const char *const tags[OUTCOME_COUNT] = {
-        [OUTCOME_SLOW] = "SLOW", [OUTCOME_CRASH] = "CRASH", [OUTCOME_HANG] = "HANG"};
+        [OUTCOME_SLOW] = "SLOW", [OUTCOME_CRASH] = "CRASH", [OUTCOME_HANG] = "HANG", [OUTCOME_INCONCLUSIVE] = "OPEN"};
     const failure *failure = &result->failure;
     const char *origin = result->suite && strcmp(result->suite, "-e") != 0 ? result->suite : NULL;
     if (origin && result->line > 0)
@@ -112,6 +115,44 @@ const char *word_tally(store *store, const tally *tally) {
                       tally_verdicts(tally, VERDICT_PASS), tally_failed(tally), tally_verdicts(tally, VERDICT_SKIP));
 }
 
+const char *word_verdict(const digest *digest) {
+    int status = digest_exit_status(digest);
+    // A card that is too slow is rejected, though a stage that was left open decides the exit status.
+    return status != EXIT_PASSED && text_is(json_object_get(digest->header, "acceptance"), "verdict", "rejected")
+               ? "rejected"
+               : verdict_for_exit_status(status);
+}
+
+const char *word_row(store *store, const json_t *row) {
+    const json_t *value = json_object_get(row, "value");
+    const char *unit = text_at(row, "unit");
+    double number = number_of(value);
+    if (isnan(number))
+        return store_text(store, "%s", json_is_string(value) ? json_string_value(value) : "unknown");
+    return store_text(store, "%s%s%s",
+                      number == rint(number) ? store_text(store, "%.0f", number) : word_figure(store, number),
+                      *unit && strcmp(unit, "%") != 0 ? " " : "", unit);
+}
+
+const char *word_speed(store *store, speed speed) {
+    return speed_is_time(speed) ? word_time(store, speed.value)
+                                : store_text(store, "%s %s", word_figure(store, speed.value), speed.unit);
+}
+
+const char *word_slowdown(store *store, double slowdown) {
+    if (isnan(slowdown))
+        return "";
+    return slowdown >= 0 ? store_text(store, "%s slower", word_percent(store, slowdown))
+                         : store_text(store, "%s faster", word_percent(store, 1 / (1 + slowdown) - 1));
+}
+
+const char *word_nodes(store *store, const json_t *nodes) {
+    json_t *list = hostlist_of(nodes);
+    const char *text = store_text(store, "%s", or_else(json_string_value(list), ""));
+    json_decref(list);
+    return text;
+}
+
 const char *word_count(store *store, int64_t count) {
     return store_text(store, "%" PRId64, count);
 }
@@ -121,7 +162,8 @@ const char *word_cases(store *store, int64_t count) {
 }
 
 const char *word_figure(store *store, double figure) {
-    int decimals = figure >= 99.95 || figure <= 0 ? 0 : figure >= 9.995 ? 1 : figure >= 0.9995 ? 2 : 3;
+    double size = fabs(figure);
+    int decimals = size >= 99.95 || size == 0 ? 0 : size >= 9.995 ? 1 : size >= 0.9995 ? 2 : 3;
     return isfinite(figure) ? store_text(store, "%.*f", decimals, figure) : "-";
 }
 

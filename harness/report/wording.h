@@ -20,6 +20,15 @@ const char *word_timed_case(store *store, const char *name);
 const char *word_measurement(store *store, const result *result);
 // "N passed, N failed, N skipped"
 const char *word_tally(store *store, const tally *tally);
+// "accepted", "rejected" or "inconclusive"
+const char *word_verdict(const digest *digest);
+// The value of a stage's row, with its unit.
+const char *word_row(store *store, const json_t *row);
+const char *word_speed(store *store, speed speed);
+// "4.2% slower", "1.0% faster"
+const char *word_slowdown(store *store, double slowdown);
+// The keys of an object, as a host list.
+const char *word_nodes(store *store, const json_t *nodes);
 
 const char *word_count(store *store, int64_t count);
 // "1 case", "2 cases"

@@ -4,11 +4,48 @@
 #include "core/base.h"
 #include <errno.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 assay_status path_in_folder(char path[PATH_MAX], const char *folder, const char *name, assay_error *error) {
     if (snprintf(path, PATH_MAX, "%s/%s", folder, name) >= PATH_MAX)
         return assay_fail(error, ASSAY_BAD_INPUT, "the folder's name is too long: %.200s...", folder);
+    return ASSAY_OK;
+}
+
+// A full disk is no fault of the command.
+static assay_status status_of_errno(void) {
+    return errno == ENOSPC || errno == EDQUOT ? ASSAY_SYSTEM_ERROR : ASSAY_BAD_INPUT;
+}
+
+assay_status make_folders(const char *folder, assay_error *error) {
+    char path[PATH_MAX];
+    if (!*folder)
+        return assay_fail(error, ASSAY_BAD_INPUT, "the folder for the reports has an empty name");
+    TRY(path_in_folder(path, folder, "", error));
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = 0;
+        if (mkdir(path, 0777) != 0 && errno != EEXIST)
+            return assay_fail(error, status_of_errno(), "cannot make the folder %s: %s", folder, strerror(errno));
+        *slash = '/';
+    }
+    return ASSAY_OK;
+}
+
+assay_status remove_reports(const char *folder, assay_error *error) {
+    static const char *const names[] = {JUNIT_FILE, RESULTS_FILE, MARKDOWN_FILE, HTML_FILE, DRAIN_FILE};
+    for (int i = 0; i < ASSAY_COUNT(names); i++) {
+        char path[PATH_MAX];
+        TRY(path_in_folder(path, folder, names[i], error));
+        if (unlink(path) != 0 && errno != ENOENT)
+            return assay_fail(error, ASSAY_BAD_INPUT, "cannot replace %s: %s", path, strerror(errno));
+    }
+    return ASSAY_OK;
+}
+
+assay_status lock_file(FILE *file, const char *path, assay_error *error) {
+    if (flock(fileno(file), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return assay_fail(error, ASSAY_BAD_INPUT, "another run is writing %s; give each run its own --out", path);
     return ASSAY_OK;
 }
 
@@ -18,14 +55,14 @@ assay_status draft_open(draft *draft, const char *folder, const char *name, assa
     TRY(path_in_folder(draft->path, folder, name, error));
     TRY(path_in_folder(draft->partial_path, folder, partial_name, error));
     draft->fault = 0;
+    draft->is_kept = false;
     // It is emptied only under the lock, since it may be another run's.
     draft->file = fopen(draft->partial_path, "ae");
     if (!draft->file)
-        return assay_fail(error, ASSAY_BAD_INPUT, "cannot write %s: %s", draft->path, strerror(errno));
-    if (flock(fileno(draft->file), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        return assay_fail(error, status_of_errno(), "cannot write %s: %s", draft->path, strerror(errno));
+    if (lock_file(draft->file, draft->path, error) != ASSAY_OK) {
         fclose(draft->file);
-        return assay_fail(error, ASSAY_BAD_INPUT, "another run is writing %s; give each run its own --out",
-                          draft->path);
+        return ASSAY_BAD_INPUT;
     }
     if (ftruncate(fileno(draft->file), 0) != 0)
         draft->fault = errno;
@@ -46,8 +83,15 @@ assay_status draft_finish(draft *draft, bool written, assay_error *error) {
         (fsync(fileno(draft->file)) != 0 || rename(draft->partial_path, draft->path) != 0))
         draft->fault = errno;
     assay_status status = draft_flush(draft, true, error);
-    if (status != ASSAY_OK)
+    if (status != ASSAY_OK && !draft->is_kept)
         unlink(draft->partial_path);
     fclose(draft->file);
     return status;
+}
+
+assay_status write_json(const char *folder, const char *name, const json_t *value, assay_error *error) {
+    draft draft;
+    TRY(draft_open(&draft, folder, name, error));
+    return draft_finish(&draft, json_dumpf(value, draft.file, JSON_STYLE) == 0 && fputc('\n', draft.file) != EOF,
+                        error);
 }

@@ -3,21 +3,33 @@
 #define RESULTS_DRAFT_H
 
 #include <assay/assay.h>
+#include <jansson.h>
 #include <limits.h>
 
 #define RESULTS_FILE "results.json"
 #define JUNIT_FILE "junit.xml"
 #define MARKDOWN_FILE "report.md"
 #define HTML_FILE "report.html"
+#define SUMMARY_FILE "summary.json"
+#define DRAIN_FILE "drain.txt"
+
+// More digits than any measurement has.
+#define JSON_STYLE (JSON_ENCODE_ANY | JSON_REAL_PRECISION(9))
 
 typedef struct draft {
     FILE *file;
     char path[PATH_MAX], partial_path[PATH_MAX];
-    int fault; // the errno of the first write that failed
+    int fault;    // the errno of the first write that failed
+    bool is_kept; // after a failure, under its temporary name
 } draft;
 
 // ASSAY_BAD_INPUT when the path is too long.
 assay_status path_in_folder(char path[PATH_MAX], const char *folder, const char *name, assay_error *error);
+assay_status make_folders(const char *folder, assay_error *error);
+// Removes those of an earlier run, lest they be taken for this one's. Its summary stays, to be replaced.
+assay_status remove_reports(const char *folder, assay_error *error);
+// ASSAY_BAD_INPUT when another process is writing the file.
+assay_status lock_file(FILE *file, const char *path, assay_error *error);
 
 // ASSAY_BAD_INPUT when the file cannot be made, or another process is writing it.
 assay_status draft_open(draft *draft, const char *folder, const char *name, assay_error *error);
@@ -25,5 +37,6 @@ assay_status draft_open(draft *draft, const char *folder, const char *name, assa
 assay_status draft_flush(draft *draft, bool written, assay_error *error);
 // Closes the file, and either names it or, after any failure, removes it.
 assay_status draft_finish(draft *draft, bool written, assay_error *error);
+assay_status write_json(const char *folder, const char *name, const json_t *value, assay_error *error);
 
 #endif

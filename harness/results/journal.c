@@ -1,49 +1,27 @@
-// Writes results.json, one result to a line, each handed to the system as it arrives.
+// Writes results.json, one result to a line, each handed to the system as it arrives. The keys that follow the results
+// wait in a file of their own, so that all that a killed run had found is there for the run that resumes it.
 #include "results/journal.h"
 
-#include "core/base.h"
+#include "results/card.h"
 #include "results/draft.h"
 #include <errno.h>
-#include <sys/stat.h>
 #include <unistd.h>
+
+#define JOURNAL_FILE RESULTS_FILE ".partial"
+#define KEYS_FILE "progress.json"
 
 struct journal {
     draft draft;
+    char folder[PATH_MAX];
     tally tally;
     double started;
     bool has_results;
-    json_t *keys;
+    json_t *keys, *earlier_keys;
 };
-
-static assay_status make_folders(const char *folder, assay_error *error) {
-    char path[PATH_MAX];
-    if (!*folder)
-        return assay_fail(error, ASSAY_BAD_INPUT, "the folder for the reports has an empty name");
-    TRY(path_in_folder(path, folder, "", error));
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = 0;
-        if (mkdir(path, 0777) != 0 && errno != EEXIST)
-            return assay_fail(error, ASSAY_BAD_INPUT, "cannot make the folder %s: %s", folder, strerror(errno));
-        *slash = '/';
-    }
-    return ASSAY_OK;
-}
-
-// If this run is killed, the reports of the last one must not be taken for its own.
-static assay_status remove_reports(const char *folder, assay_error *error) {
-    static const char *const names[] = {JUNIT_FILE, RESULTS_FILE, MARKDOWN_FILE, HTML_FILE};
-    for (int i = 0; i < ASSAY_COUNT(names); i++) {
-        char path[PATH_MAX];
-        TRY(path_in_folder(path, folder, names[i], error));
-        if (unlink(path) != 0 && errno != ENOENT)
-            return assay_fail(error, ASSAY_BAD_INPUT, "cannot replace %s: %s", path, strerror(errno));
-    }
-    return ASSAY_OK;
-}
 
 static bool write_value(journal *journal, const char *before, const json_t *value) {
     fputs(before, journal->draft.file);
-    return json_dumpf(value, journal->draft.file, JSON_ENCODE_ANY | JSON_REAL_PRECISION(9)) == 0;
+    return json_dumpf(value, journal->draft.file, JSON_STYLE) == 0;
 }
 
 static bool write_new_value(journal *journal, const char *before, json_t *value) {
@@ -52,33 +30,130 @@ static bool write_new_value(journal *journal, const char *before, json_t *value)
     return written;
 }
 
-assay_status journal_open(const char *folder, const json_t *environment, journal **opened, assay_error *error) {
+typedef struct visit {
+    result_visitor *visitor;
+    void *context;
+} visit;
+
+// That a known failure passes is decided anew at the end of each run.
+static void visit_if_final(const result *result, void *context) {
+    const visit *visit = context;
+    if (result->outcome != OUTCOME_NOT_RUN && result->outcome != OUTCOME_FIXED)
+        visit->visitor(result, visit->context);
+}
+
+assay_status earlier_run_open(earlier_run *run, const char *folder, result_visitor *visitor, void *context,
+                              assay_error *error) {
+    char path[PATH_MAX];
+    *run = (earlier_run){0};
+    TRY(path_in_folder(path, folder, JOURNAL_FILE, error));
+    if (access(path, F_OK) != 0)
+        TRY(path_in_folder(path, folder, RESULTS_FILE, error));
+    run->file = fopen(path, "r+e");
+    if (!run->file)
+        return errno == ENOENT ? ASSAY_OK
+                               : assay_fail(error, ASSAY_BAD_INPUT, "cannot resume %s: %s", path, strerror(errno));
+    TRY(lock_file(run->file, path, error));
+    TRY(path_in_folder(path, folder, KEYS_FILE, error));
+    json_t *header = results_salvage(run->file, visit_if_final, &(visit){visitor, context}),
+           *keys = json_load_file(path, 0, NULL);
+    json_object_update_missing(header, keys);
+    run->header = json_object_get(header, "environment") ? json_incref(header) : NULL;
+    json_decref(header);
+    json_decref(keys);
+    return ASSAY_OK;
+}
+
+void earlier_run_close(earlier_run *run) {
+    if (run->file)
+        fclose(run->file);
+    json_decref(run->header);
+    *run = (earlier_run){0};
+}
+
+static void copy_result(const result *result, void *journal) {
+    journal_append(journal, result, &NO_ERROR);
+}
+
+// The copy is made under another name, and takes the journal's place only when it is whole.
+static assay_status take_over(journal *journal, const earlier_run *earlier, assay_error *error) {
+    static const char *const made_anew[] = {"format",  "environment", "complete",    "problem",
+                                            "seconds", "summary",     "interrupted", "acceptance"};
+    draft *draft = &journal->draft;
+    journal->earlier_keys = json_incref(earlier->header);
+    json_object_update(journal->keys, earlier->header);
+    for (int i = 0; i < ASSAY_COUNT(made_anew); i++)
+        json_object_del(journal->keys, made_anew[i]);
+    rewind(earlier->file);
+    json_decref(results_salvage(earlier->file, visit_if_final, &(visit){copy_result, journal}));
+    char path[PATH_MAX];
+    TRY(path_in_folder(path, journal->folder, JOURNAL_FILE, error));
+    TRY(path_in_folder(draft->path, journal->folder, RESULTS_FILE, error));
+    TRY(write_json(journal->folder, KEYS_FILE, journal->keys, error));
+    TRY(draft_flush(draft, true, error));
+    TRY(draft_flush(draft, fsync(fileno(draft->file)) == 0 && rename(draft->partial_path, path) == 0, error));
+    memcpy(draft->partial_path, path, sizeof path);
+    draft->is_kept = true;
+    return ASSAY_OK;
+}
+
+static assay_status remove_keys(const journal *journal, assay_error *error) {
+    char path[PATH_MAX];
+    TRY(path_in_folder(path, journal->folder, KEYS_FILE, error));
+    unlink(path);
+    return ASSAY_OK;
+}
+
+static assay_status start(journal *journal, const json_t *environment, const earlier_run *earlier, assay_error *error) {
+    if (!earlier) {
+        TRY(remove_keys(journal, error));
+        TRY(remove_reports(journal->folder, error));
+    }
+    // A merge has no device, and is no card of a larger fleet.
+    if (json_object_get(environment, "devices"))
+        TRY(card_announce(journal->folder, environment, NULL, error));
+    bool written = write_new_value(journal, "{\"format\": ", json_integer(RESULTS_FORMAT)) &&
+                   write_value(journal, ",\n\"environment\": ", environment ? environment : json_null());
+    fputs(",\n\"results\": [", journal->draft.file);
+    TRY(draft_flush(&journal->draft, written, error));
+    if (earlier) {
+        TRY(take_over(journal, earlier, error));
+        TRY(remove_reports(journal->folder, error));
+    }
+    journal->draft.is_kept = true;
+    return ASSAY_OK;
+}
+
+static void journal_free(journal *journal) {
+    json_decref(journal->keys);
+    json_decref(journal->earlier_keys);
+    free(journal);
+}
+
+assay_status journal_open(const char *folder, const json_t *environment, const earlier_run *earlier, journal **opened,
+                          assay_error *error) {
     *opened = NULL;
     TRY(make_folders(folder, error));
     journal *journal = calloc(1, sizeof *journal);
     if (!journal)
         return out_of_memory(error);
+    APPEND(journal->folder, "%s", folder);
     journal->started = seconds_now();
-    assay_status status = draft_open(&journal->draft, folder, RESULTS_FILE, error);
-    if (status != ASSAY_OK) {
-        free(journal);
-        return status;
-    }
-    bool written = write_new_value(journal, "{\"format\": ", json_integer(RESULTS_FORMAT)) &&
-                   write_value(journal, ",\n\"environment\": ", environment ? environment : json_null());
-    fputs(",\n\"results\": [", journal->draft.file);
-    if (remove_reports(folder, error) != ASSAY_OK || draft_flush(&journal->draft, written, error) != ASSAY_OK) {
+    journal->keys = json_pack("{s[]}", "ceilings");
+    assay_status status = draft_open(&journal->draft, folder, earlier ? "resumed" : RESULTS_FILE, error);
+    if (status == ASSAY_OK && (status = start(journal, environment, earlier, error)) != ASSAY_OK)
         draft_finish(&journal->draft, false, &NO_ERROR);
-        free(journal);
-        error->category = ASSAY_BAD_INPUT;
-        return ASSAY_BAD_INPUT;
-    }
-    *opened = journal;
-    return ASSAY_OK;
+    if (status == ASSAY_OK)
+        *opened = journal;
+    else
+        journal_free(journal);
+    return status;
 }
 
 assay_status journal_append(journal *journal, const result *result, assay_error *error) {
-    bool written = write_new_value(journal, journal->has_results ? ",\n" : "\n", result_to_json(result));
+    // What followed a gap could not be read back.
+    bool written =
+        !journal->draft.fault && write_new_value(journal, journal->has_results ? ",\n" : "\n", result_to_json(result));
     journal->has_results = true;
     journal->tally.outcomes[result->outcome]++;
     return draft_flush(&journal->draft, written, error);
@@ -88,32 +163,35 @@ const tally *journal_tally(const journal *journal) {
     return &journal->tally;
 }
 
+void journal_set(journal *journal, const char *key, const json_t *value) {
+    if (json_equal(json_object_get(journal->keys, key), value))
+        return;
+    bool saved = json_object_set_new(journal->keys, key, json_deep_copy(value)) == 0 &&
+                 write_json(journal->folder, KEYS_FILE, journal->keys, &NO_ERROR) == ASSAY_OK;
+    draft_flush(&journal->draft, saved, &NO_ERROR);
+}
+
+const json_t *journal_get(const journal *journal, const char *key) {
+    return json_object_get(journal->earlier_keys, key);
+}
+
 void journal_add_keys(journal *journal, json_t *keys) {
-    journal->keys = keys;
+    json_object_update(journal->keys, keys);
+    json_decref(keys);
 }
 
-static json_t *summary_to_json(const tally *tally) {
-    return json_pack("{sIsIsIsI}", "passed", (json_int_t)tally_verdicts(tally, VERDICT_PASS), "failed",
-                     (json_int_t)tally_verdicts(tally, VERDICT_FAIL), "errors",
-                     (json_int_t)tally_verdicts(tally, VERDICT_ERROR), "skipped",
-                     (json_int_t)tally_verdicts(tally, VERDICT_SKIP));
-}
-
-assay_status journal_close(journal *journal, const json_t *ceilings, const char *problem, assay_error *error) {
-    bool written = write_value(journal, "\n],\n\"complete\": ", json_boolean(!problem)) &&
+assay_status journal_close(journal *journal, const char *problem, assay_error *error) {
+    bool written = !journal->draft.fault && write_value(journal, "\n],\n\"complete\": ", json_boolean(!problem)) &&
                    (!problem || write_new_value(journal, ",\n\"problem\": ", text_to_json(problem))) &&
-                   (ceilings ? write_value(journal, ",\n\"ceilings\": ", ceilings)
-                             : write_new_value(journal, ",\n\"ceilings\": ", json_array())) &&
                    write_new_value(journal, ",\n\"seconds\": ", json_real(seconds_now() - journal->started)) &&
-                   write_new_value(journal, ",\n\"summary\": ", summary_to_json(&journal->tally));
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(journal->keys, key, value) {
-        written = written && fprintf(journal->draft.file, ",\n\"%s", key) > 0 && write_value(journal, "\": ", value);
+                   write_new_value(journal, ",\n\"summary\": ", tally_to_json(&journal->tally));
+    EACH_MEMBER(value, journal->keys) {
+        written =
+            written && write_new_value(journal, ",\n", json_string(value_key)) && write_value(journal, ": ", value);
     }
-    json_decref(journal->keys);
-    fputs("}\n", journal->draft.file);
-    assay_status status = draft_finish(&journal->draft, written, error);
-    free(journal);
+    assay_status status = draft_finish(&journal->draft, written && fputs("}\n", journal->draft.file) != EOF, error);
+    if (status == ASSAY_OK)
+        status = remove_keys(journal, error);
+    journal_free(journal);
     return status;
 }

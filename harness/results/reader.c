@@ -3,14 +3,18 @@
 #include "results/journal.h"
 
 #include "core/base.h"
+#include "results/draft.h"
+#include "results/text.h"
 #include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 typedef struct reader {
     FILE *file;
     int64_t line;
     int64_t taken; // bytes, since the start of the value that is being parsed
     int last;      // the byte that was taken last
-    void (*visit)(const result *result, void *context);
+    result_visitor *visit;
     void *context;
     bool has_results;
     int64_t bad_line; // where the first entry that is not a result starts
@@ -102,6 +106,9 @@ static assay_status read_member(reader *reader, const char *key, json_t *header)
 }
 
 static assay_status read_file(reader *reader, json_t *header) {
+    // An editor may have saved the file with a byte-order mark.
+    for (const char *mark = "\xef\xbb\xbf"; *mark && accept(reader, (unsigned char)*mark);)
+        mark++;
     if (!accept(reader, '{'))
         return broken(reader, "expected '{': this is not a results file");
     if (!accept(reader, '}')) {
@@ -137,8 +144,7 @@ static assay_status read_and_check(reader *reader, json_t *header) {
     return ASSAY_OK;
 }
 
-assay_status results_read(FILE *file, void (*visit)(const result *result, void *context), void *context,
-                          json_t **header, assay_error *error) {
+assay_status results_read(FILE *file, result_visitor *visit, void *context, json_t **header, assay_error *error) {
     reader reader = {.file = file, .line = 1, .visit = visit, .context = context, .error = error};
     *header = json_object();
     assay_status status = *header ? read_and_check(&reader, *header) : out_of_memory(error);
@@ -146,5 +152,37 @@ assay_status results_read(FILE *file, void (*visit)(const result *result, void *
         json_decref(*header);
         *header = NULL;
     }
+    return status;
+}
+
+json_t *results_salvage(FILE *file, result_visitor *visit, void *context) {
+    json_t *header = json_object();
+    read_file(&(reader){.file = file, .line = 1, .visit = visit, .context = context, .error = &NO_ERROR}, header);
+    return header;
+}
+
+assay_status results_load(const char *given, result_visitor *visit, void *context, json_t **header,
+                          assay_error *error) {
+    char path[PATH_MAX] = "", partial[PATH_MAX] = "";
+    struct stat facts;
+    *header = NULL;
+    APPEND(path, "%s", given);
+    if (stat(given, &facts) == 0 && S_ISDIR(facts.st_mode))
+        TRY(path_in_folder(path, given, RESULTS_FILE, error));
+    FILE *file = fopen(path, "re");
+    if (!file) {
+        assay_fail(error, ASSAY_BAD_INPUT, "cannot read %s: %s", path, strerror(errno));
+        APPEND(partial, "%s.partial", path);
+        if (access(partial, F_OK) == 0)
+            APPEND(error->detail, ". Its run has not ended; if it was killed, give its command again with --resume");
+        return ASSAY_BAD_INPUT;
+    }
+    assay_status status = results_read(file, visit, context, header, error);
+    fclose(file);
+    // Jansson's message quotes the file.
+    char *detail = status == ASSAY_OK ? NULL : text_printable(error->detail);
+    if (detail)
+        assay_fail(error, status, "%s: %s", path, detail);
+    free(detail);
     return status;
 }

@@ -14,6 +14,7 @@ typedef enum outcome {
     OUTCOME_FIXED,         // fail: known_passes; a known failure that does not fail
     OUTCOME_CRASH,         // error: crash; also a device fault
     OUTCOME_HANG,          // error: hang
+    OUTCOME_INCONCLUSIVE,  // error: inconclusive; a card of a fleet that is neither accepted nor rejected
     OUTCOME_UNSUPPORTED,   // skip: unsupported
     OUTCOME_KNOWN_FAILURE, // skip: known_failure
     OUTCOME_TOO_LARGE,     // skip: too_large
@@ -29,14 +30,15 @@ const char *outcome_code(outcome outcome); // NULL for a pass
 
 // Strings are borrowed, and NULL or empty when there is nothing to say.
 typedef struct failure {
-    const char *check;    // the check that failed: "values", "unwritten", "guard", "input", "repeat", "stream", ...
-    const char *cluster;  // "all in the last row"
-    const char *cause;    // "the last 3 terms of each sum are missing"
-    const char *group;    // failures of one backend with the same group are shown as one: "matmul: terms missing"
-    const char *repro;    // a shell command that runs the case again
-    const char *smallest; // one that runs the smallest case found that still fails
-    const char *saved;    // the golden file that --save-failures wrote
-    const char *output;   // the end of what a crashed worker printed
+    const char *check;       // the check that failed: "values", "unwritten", "guard", "input", "repeat", "stream", ...
+    const char *cluster;     // "all in the last row"
+    const char *cause;       // "the last 3 terms of each sum are missing"
+    const char *group;       // failures of one backend with the same group are shown as one: "matmul: terms missing"
+    const char *repro;       // a shell command that runs the case again
+    const char *smallest;    // one that runs the smallest case found that still fails
+    const char *saved;       // the golden file that --save-failures wrote
+    const char *output;      // the end of what a crashed worker printed
+    const char *shape, *map; // of the output, and of where its wrong elements lie
     int64_t wrong, elements;
 } failure;
 
@@ -45,6 +47,7 @@ typedef struct measurement {
     double time_us, noise; // the median, and the interquartile range as a fraction of it
     double ops_per_s, gbps, gflops, efficiency;
     double reference_us;
+    double baseline_us; // 0 unless the time was held against one
     bool above_ceiling; // faster than the device can be, so not to be believed
 } measurement;
 

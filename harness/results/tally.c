@@ -13,10 +13,27 @@ int64_t tally_failed(const tally *tally) {
 }
 
 int tally_exit_status(const tally *tally, bool complete) {
-    int64_t slow = tally->outcomes[OUTCOME_SLOW];
-    if (tally_failed(tally) > slow)
+    int64_t slow = tally->outcomes[OUTCOME_SLOW], undecided = tally->outcomes[OUTCOME_INCONCLUSIVE];
+    if (tally_failed(tally) > slow + undecided)
         return EXIT_WRONG;
-    if (!complete || tally->outcomes[OUTCOME_NOT_RUN] > 0 || tally->outcomes[OUTCOME_PASS] + slow == 0)
+    if (!complete || undecided + tally->outcomes[OUTCOME_NOT_RUN] > 0 || tally->outcomes[OUTCOME_PASS] + slow == 0)
         return EXIT_NOT_RUN;
     return slow > 0 ? EXIT_SLOW : EXIT_PASSED;
+}
+
+int exit_status_of(const json_t *number) {
+    double status = json_is_number(number) ? json_number_value(number) : EXIT_NOT_RUN;
+    return status == EXIT_PASSED || status == EXIT_WRONG || status == EXIT_SLOW ? (int)status : EXIT_NOT_RUN;
+}
+
+int worse_exit_status(int one, int other) {
+    static const int gravity[] = {[EXIT_SLOW] = 1, [EXIT_NOT_RUN] = 2, [EXIT_WRONG] = 3, [EXIT_BAD_INPUT] = 4};
+    return gravity[one] > gravity[other] ? one : other;
+}
+
+json_t *tally_to_json(const tally *tally) {
+    return json_pack("{sIsIsIsI}", "passed", (json_int_t)tally_verdicts(tally, VERDICT_PASS), "failed",
+                     (json_int_t)tally_verdicts(tally, VERDICT_FAIL), "errors",
+                     (json_int_t)tally_verdicts(tally, VERDICT_ERROR), "skipped",
+                     (json_int_t)tally_verdicts(tally, VERDICT_SKIP));
 }

@@ -3,15 +3,22 @@
 #include "run/record.h"
 
 #include <omp.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
+
+static json_t *hash_to_json(uint64_t hash) {
+    return json_sprintf("%016" PRIx64, hash);
+}
 
 static json_t *describe_file(const char *path) {
     uint64_t hash = HASH_START;
     char bytes[65536];
-    FILE *file = fopen(path, "re");
+    // A pipe has been read already, and opening it again could wait for ever.
+    struct stat facts;
+    FILE *file = stat(path, &facts) == 0 && S_ISREG(facts.st_mode) ? fopen(path, "re") : NULL;
     for (size_t count = 0; file && (count = fread(bytes, 1, sizeof bytes, file)) > 0;)
         hash = hash_bytes(hash, bytes, count);
-    json_t *digits = file && fclose(file) == 0 ? json_sprintf("%016" PRIx64, hash) : NULL;
+    json_t *digits = file && fclose(file) == 0 ? hash_to_json(hash) : NULL;
     return json_pack("{s:o,s:o*}", "path", text_to_json(path), "hash", digits);
 }
 
@@ -27,6 +34,35 @@ static void add_files(json_t *list, const json_t *paths) {
     }
 }
 
+static json_t *describe_other_files(const request *request) {
+    json_t *files = json_array();
+    const char *const others[] = {request->baseline, request->policy};
+    for (int i = 0; i < request->known.count + ASSAY_COUNT(others); i++) {
+        const char *path = i < request->known.count ? request->known.at[i] : others[i - request->known.count];
+        if (path)
+            json_array_append_new(files, describe_file(path));
+    }
+    return files;
+}
+
+json_t *describe_request(const request *request) {
+    struct utsname system = {0};
+    uname(&system);
+    char started[32] = "", *command = shell_command(request->command.at, request->command.count);
+    struct tm now;
+    strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
+    json_t *shard = request->shards ? json_pack("{s:i,s:i,s:b}", "index", request->shard + 1, "count", request->shards,
+                                                "by_rank", request->shards_by_rank)
+                                    : NULL;
+    json_t *environment =
+        json_pack("{s:s,s:o,s:s,s:{s:o,s:o,s:i},s:o*,s:o*,s:[]}", "version", ASSAY_VERSION, "command",
+                  text_to_json(command), "started", started, "host", "name", text_to_json(node_name().text), "system",
+                  text_to_json(phrase_of("%s %s %s", system.sysname, system.release, system.machine).text), "cores",
+                  omp_get_num_procs(), "place", place_to_json(&request->place), "shard", shard, "devices");
+    free(command);
+    return environment;
+}
+
 json_t *describe_environment(const request *request, const case_list *list, const crew *const *crews, int crew_count) {
     json_t *suites = json_array(), *plugins = json_array(), *devices = json_array();
     add_files(suites, list->suites);
@@ -39,17 +75,13 @@ json_t *describe_environment(const request *request, const case_list *list, cons
         if (device)
             json_array_append_new(devices, device);
     }
-    struct utsname system = {0};
-    uname(&system);
-    char started[32] = "", *command = shell_command(request->command.at, request->command.count);
-    struct tm now;
-    strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
-    json_t *environment =
-        json_pack("{s:s,s:o,s:s,s:{s:o,s:o,s:i},s:I,s:o,s:o,s:o}", "version", ASSAY_VERSION, "command",
-                  text_to_json(command), "started", started, "host", "name", text_to_json(system.nodename), "system",
-                  text_to_json(phrase_of("%s %s %s", system.sysname, system.release, system.machine).text), "cores",
-                  omp_get_num_procs(), "seed", (json_int_t)request->seed, "suites", suites, "plugins", plugins,
-                  "devices", devices);
-    free(command);
+    uint64_t hash = hash_bytes(HASH_START, &request->seed, sizeof request->seed);
+    for (const listed_case *listed = list->cases; listed < list->cases + list->count; listed++)
+        hash = hash_bytes(hash, listed->name, strlen(listed->name) + 1);
+    json_t *environment = describe_request(request);
+    json_object_update_new(environment, json_pack("{s:I,s:o,s:o,s:o,s:o,s:o,s:o}", "seed", (json_int_t)request->seed,
+                                                  "cases", hash_to_json(hash), "options",
+                                                  hash_to_json(request->options_hash), "suites", suites, "plugins",
+                                                  plugins, "files", describe_other_files(request), "devices", devices));
     return environment;
 }

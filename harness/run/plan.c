@@ -121,6 +121,16 @@ assay_status plan_cases(plan *plan, const request *request, assay_error *error) 
     return request->bench ? ASSAY_OK : case_list_add_path(list, home_path("golden").text, error);
 }
 
+// Cases are dealt like cards, the timed ones apart, since they cost the most and come at regular intervals.
+void plan_shard(plan *plan, const request *request) {
+    case_list *list = &plan->list;
+    int64_t dealt[2] = {0}, kept = 0;
+    for (int64_t i = 0; i < list->count; i++)
+        if (!request->shards || dealt[list->cases[i].timed]++ % request->shards == request->shard)
+            list->cases[kept++] = list->cases[i];
+    list->count = kept;
+}
+
 void plan_free(plan *plan) {
     crew_close(&plan->crew);
     case_list_free(&plan->list);

@@ -20,7 +20,12 @@ assay_status plan_device(plan *plan, const request *request, assay_error *error)
 assay_status plan_cases(plan *plan, const request *request, assay_error *error);
 void plan_free(plan *plan);
 
-// The `environment` of results.json.
+// Leaves in the list only the request's shard of it.
+void plan_shard(plan *plan, const request *request);
+
+// The `environment` of results.json: as far as it is known before a device is open, and whole. The list is not yet a
+// shard.
+json_t *describe_request(const request *request);
 json_t *describe_environment(const request *request, const case_list *list, const crew *const *crews, int crew_count);
 
 #endif

@@ -17,10 +17,9 @@ static void on_signal(int number) {
 }
 
 void process_catch_signals(void) {
-    // A second signal ends the program at once.
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
+    // A second Ctrl-C ends the program at once. A SIGTERM may well come twice: from a scheduler, and from a parent.
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_signal, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)}, NULL);
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
 
     // A reader that goes away, such as head, must not cost the reports.
     signal(SIGPIPE, SIG_IGN);
@@ -31,6 +30,9 @@ static _Noreturn void become_worker(const char *program, const char *task, int s
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGPIPE, SIG_DFL);
+    // Slurm and systemd signal every process of a job, and a worker's death would count as a crash of its kernel.
+    signal(SIGINT, SIG_IGN);
+    signal(SIGTERM, SIG_IGN);
     // Moved out of the way first, since they may have each other's numbers.
     const int from[] = {open("/dev/null", O_RDONLY | O_CLOEXEC), output, output, socket, beacon};
     int moved[ASSAY_COUNT(from)];

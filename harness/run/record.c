@@ -1,6 +1,7 @@
 // Turns workers' answers into results: known failures, groups, repro commands, shrinking and saving.
 #include "run/record.h"
 
+#include "results/access.h"
 #include "run/shrink.h"
 #include <errno.h>
 #include <fnmatch.h>
@@ -8,7 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST_SHRUNK_GROUPS = 12 };
+// A slow case is timed again, since a disturbance may have hit it. After several that stay slow, it is the card.
+enum { MOST_SHRUNK_GROUPS = 12, RETIMINGS = 2, SLOW_CASES_RETIMED = 8 };
 
 char *shell_command(const char *const *words, int count) {
     char *text = NULL;
@@ -30,16 +32,12 @@ char *shell_command(const char *const *words, int count) {
     return text;
 }
 
-static const char *text_at(const json_t *object, const char *key) {
-    return json_string_value(json_object_get(object, key));
-}
-
 // `line` is a case line, or NULL for the golden file at `path`.
 static char *repro_command(const recorder *recorder, const crew *crew, const result *result, const char *line,
                            const char *path) {
     const settings *settings = &crew->settings;
     phrase device = device_name_phrase(&settings->device), timeout = phrase_of("%g", settings->timeout);
-    const char *words[12 + 2 * MAX_USER_PLUGINS] = {
+    const char *words[16 + 2 * MAX_USER_PLUGINS] = {
         recorder->request->command.at[0], "check", "--device", device.text, "--backend", result->backend};
     int count = 6;
     for (int i = 0; i < settings->plugin_count; i++) {
@@ -49,6 +47,14 @@ static char *repro_command(const recorder *recorder, const crew *crew, const res
     if (result->outcome == OUTCOME_HANG) {
         words[count++] = "--timeout";
         words[count++] = timeout.text;
+    }
+    phrase tolerance = phrase_of("--tolerance=%g", 100 * recorder->request->tolerance);
+    if (result->outcome == OUTCOME_SLOW) {
+        words[count++] = "--baseline";
+        words[count++] = recorder->request->baseline;
+        words[count++] = tolerance.text;
+        words[count] = "--force";
+        count += recorder->request->force;
     }
     words[count++] = line ? "-e" : "--";
     count -= !line && *path != '-';
@@ -118,11 +124,12 @@ static void append_failure(recorder *recorder, const crew *crew, const listed_ca
     case_line line = {""}, smallest;
     assay_error unused = NO_ERROR;
     if (!job.is_golden && case_parse(recorder->ops, listed->name, &parsed, &unused) == ASSAY_OK) {
-        parsed.seed = answer->seed;
+        // The baseline knows a case by its line as it is.
+        parsed.seed = result->outcome == OUTCOME_SLOW ? parsed.seed : answer->seed;
         case_print(&parsed, &line);
     }
     // One failure stands for its group. A hang would cost a timeout for every try.
-    bool explore = is_first && *line.text && result->outcome != OUTCOME_HANG && result->outcome != OUTCOME_REQUIRED;
+    bool explore = is_first && *line.text && (result->outcome == OUTCOME_WRONG || result->outcome == OUTCOME_CRASH);
     bool shrinks = explore && !recorder->request->no_shrink && recorder->shrunk++ < MOST_SHRUNK_GROUPS;
     bool saves = explore && recorder->request->save_failures;
     if ((shrinks || saves) && !open_spare(recorder, crew))
@@ -137,6 +144,8 @@ static void append_failure(recorder *recorder, const crew *crew, const listed_ca
     char *shrunk = shrinks ? repro_command(recorder, crew, result, smallest.text, NULL) : NULL;
     result->failure = (failure){.check = finding->check,
                                 .cluster = finding->cluster,
+                                .shape = is_first ? finding->shape : NULL,
+                                .map = is_first ? finding->map : NULL,
                                 .cause = finding->cause,
                                 .group = group,
                                 .repro = repro,
@@ -152,14 +161,53 @@ static void append_failure(recorder *recorder, const crew *crew, const listed_ca
 
 static void note_ceilings(recorder *recorder, const char *device, const answer *answer) {
     if (!recorder->ceilings)
+        recorder->ceilings = json_deep_copy(journal_get(recorder->journal, "ceilings"));
+    if (!recorder->ceilings)
         recorder->ceilings = json_array();
-    json_t *last = json_array_get(recorder->ceilings, json_array_size(recorder->ceilings) - 1);
-    if (!last || strcmp(text_at(last, "device"), device) != 0)
-        json_array_append_new(recorder->ceilings, last = json_pack("{s:s,s:{}}", "device", device, "gflops"));
-    json_object_set_new(last, "copy_gbps", json_real(1e-9 * answer->copy_rate));
+    json_t *own = NULL;
+    EACH_ITEM(ceiling, recorder->ceilings) {
+        own = text_is(ceiling, "device", device) ? ceiling : own;
+    }
+    if (!own)
+        json_array_append_new(recorder->ceilings, own = json_pack("{s:s,s:{}}", "device", device, "gflops"));
+    json_object_set_new(own, "copy_gbps", json_real(1e-9 * answer->copy_rate));
     if (isfinite(answer->flop_rate))
-        json_object_set_new(json_object_get(last, "gflops"), dtype_name(answer->dtype),
+        json_object_set_new(json_object_get(own, "gflops"), dtype_name(answer->dtype),
                             json_real(1e-9 * answer->flop_rate));
+    journal_set(recorder->journal, "ceilings", recorder->ceilings);
+}
+
+static speed speed_of(const answer *answer) {
+    return (speed){answer->measurement.time_us, TIME_UNIT, answer->measurement.noise};
+}
+
+// A wrong result on a later try takes the place of the first.
+static void time_again(recorder *recorder, const crew *crew, const job *job, speed usual, answer *answer) {
+    for (int tries = 0; tries < RETIMINGS && recorder->slow < SLOW_CASES_RETIMED; tries++) {
+        struct answer again;
+        if (answer->outcome != OUTCOME_PASS ||
+            !speed_is_too_low(speed_of(answer), usual, recorder->request->tolerance) || !open_spare(recorder, crew) ||
+            crew_ask(&recorder->spare, job, &again, &NO_ERROR) != ASSAY_OK)
+            break;
+        if (outcome_verdict(again.outcome) != VERDICT_SKIP &&
+            (again.outcome != OUTCOME_PASS || again.measurement.time_us < answer->measurement.time_us))
+            *answer = again;
+    }
+    // Its memory and its hold on the device would disturb the next case.
+    crew_close(&recorder->spare);
+}
+
+static void hold_to_baseline(recorder *recorder, speed usual, answer *answer) {
+    double tolerance = recorder->request->tolerance;
+    speed now = speed_of(answer);
+    answer->measurement.baseline_us = usual.value;
+    if (!speed_is_too_low(now, usual, tolerance))
+        return;
+    recorder->slow++;
+    answer->outcome = OUTCOME_SLOW;
+    finding_set(&answer->finding, "speed",
+                "%.1f%% slower than the baseline, where %.1f%% is allowed: %.6g us against %.6g",
+                100 * speed_slowdown(now, usual), 100 * speed_allowance(now, usual, tolerance), now.value, usual.value);
 }
 
 static void apply_lists(recorder *recorder, const json_t *device, const result *result, answer *answer) {
@@ -191,6 +239,11 @@ void record_answer(recorder *recorder, const crew *crew, const listed_case *list
                    answer *answer) {
     const json_t *device = json_object_get(crew->greeting, "device");
     const char *name = text_at(json_array_get(json_object_get(device, "backends"), (size_t)backend), "name");
+    struct job alone = *job;
+    alone.backends = 1U << backend;
+    speed usual = answer->timed ? baseline_speed(&recorder->baseline, device, name, listed->name) : (speed){NAN, "", 0};
+    if (!isnan(usual.value))
+        time_again(recorder, crew, &alone, usual, answer);
     result result = {.name = listed->name,
                      .suite = shown_path(listed->path),
                      .line = listed->line,
@@ -202,19 +255,19 @@ void record_answer(recorder *recorder, const crew *crew, const listed_case *list
                      .bound_used = answer->bound_used,
                      .seconds = answer->seconds,
                      .contract = answer->contract,
-                     .timed = answer->timed,
-                     .measurement = answer->measurement};
+                     .timed = answer->timed};
     if (answer->timed)
         note_ceilings(recorder, result.device, answer);
     apply_lists(recorder, device, &result, answer);
+    if (!isnan(usual.value) && answer->outcome == OUTCOME_PASS)
+        hold_to_baseline(recorder, usual, answer);
     result.outcome = answer->outcome;
+    result.measurement = answer->measurement;
     verdict verdict = outcome_verdict(result.outcome);
     if (verdict == VERDICT_PASS || verdict == VERDICT_SKIP) {
         append(recorder, &result);
         return;
     }
-    struct job alone = *job;
-    alone.backends = 1U << backend;
     append_failure(recorder, crew, listed, alone, &result, answer);
 }
 
@@ -241,6 +294,8 @@ void record_stale_entries(recorder *recorder, const crew *crew) {
 
 void recorder_free(recorder *recorder) {
     crew_close(&recorder->spare);
+    baseline_free(&recorder->baseline);
+    resumption_free(&recorder->resumption);
     json_decref(recorder->ceilings);
     json_decref(recorder->groups);
 }

@@ -4,20 +4,25 @@
 
 #include "cases/suite.h"
 #include "report/report.h"
+#include "results/baseline.h"
 #include "run/crew.h"
 #include "run/known.h"
 #include "run/request.h"
+#include "run/resume.h"
 
 typedef struct recorder {
     const request *request;
     const op_set *ops;
     known_list *known;
+    baseline baseline;
+    resumption resumption;
     journal *journal;
     progress *progress;
     json_t *ceilings;
     json_t *groups; // the first kind of failure of each backend, op and check, and each group that has been seen
     int shrunk;     // how many groups have been
-    crew spare;     // for shrinking and saving
+    int slow;       // cases that stayed too slow
+    crew spare;     // for shrinking, saving and timing again
     bool failed;    // a result has failed the run
     assay_status status;
     assay_error error; // of writing the journal

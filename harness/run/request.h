@@ -3,6 +3,7 @@
 #define RUN_REQUEST_H
 
 #include "run/answer.h"
+#include "run/place.h"
 
 typedef struct strings {
     const char **at;
@@ -26,6 +27,14 @@ typedef struct request {
     const run_hook *hook;       // with one, a known failure that passes is no failure
     bool json, profile;         // of `devices`
     const char *model, *item;   // sizes as typed, for its advice; NULL unless given
+    enum { CARD_BY_RANK, CARD_NAMED, CARDS_ALL } cards;
+    place place;
+    int shard, shards;    // the first from 0; `shards` is 0 for a whole suite
+    bool shards_by_rank;  // the two are set once the place is known
+    const char *baseline; // NULL unless given
+    double tolerance;
+    bool force, resume;
+    uint64_t options_hash; // of those that a resumed run must have in common with the first
 } request;
 
 #endif

@@ -1,6 +1,7 @@
 // A whole run, from the request to the reports.
 #include "run/run.h"
 
+#include "results/card.h"
 #include "run/plan.h"
 #include "run/record.h"
 #include <omp.h>
@@ -13,13 +14,21 @@ typedef struct pass {
     int threads;
 } pass;
 
-static unsigned backends_for(const crew *crew, const listed_case *listed) {
+static const char *backend_name(const crew *crew, int backend) {
     const json_t *backends = json_object_get(json_object_get(crew->greeting, "device"), "backends");
-    unsigned set = (1U << crew->backend_count) - 1;
-    // `reference` comes last. Unless it is named alone, it gets only the golden files.
-    const char *last =
-        json_string_value(json_object_get(json_array_get(backends, (size_t)crew->backend_count - 1), "name"));
-    return listed->source && crew->backend_count > 1 && strcmp(last, "reference") == 0 ? set >> 1 : set;
+    return text_at(json_array_get(backends, (size_t)backend), "name");
+}
+
+// Those that have yet to run the case. `reference` gets only the golden files, unless it is named alone.
+static unsigned backends_for(const recorder *recorder, const crew *crew, const listed_case *listed) {
+    unsigned set = 0;
+    for (int i = 0; i < crew->backend_count; i++) {
+        const char *name = backend_name(crew, i);
+        if (!(listed->source && crew->backend_count > 1 && strcmp(name, "reference") == 0) &&
+            !resumption_has(&recorder->resumption, listed->path, listed->name, name))
+            set |= 1U << i;
+    }
+    return set;
 }
 
 static void describe_case(void *context, int64_t index, job *job) {
@@ -27,7 +36,7 @@ static void describe_case(void *context, int64_t index, job *job) {
     const request *request = pass->recorder->request;
     const listed_case *listed = pass->cases[index];
     job->seed = request->seed;
-    job->backends = backends_for(pass->crew, listed);
+    job->backends = backends_for(pass->recorder, pass->crew, listed);
     job->threads = pass->threads;
     job->repeats = request->repeats;
     job->is_golden = !listed->source;
@@ -79,7 +88,7 @@ static assay_status run_pass(recorder *recorder, crew *crew, const case_list *li
         workload workload = {
             .describe = describe_case, .deliver = deliver_case, .context = &pass, .one_at_a_time = tier == ALONE};
         for (const listed_case *listed = list->cases; listed < list->cases + list->count; listed++)
-            if (is_in_pass(listed, timed_only) && tier_of(listed, list) == tier)
+            if (is_in_pass(listed, timed_only) && tier_of(listed, list) == tier && backends_for(recorder, crew, listed))
                 pass.cases[workload.count++] = listed;
         workload.workers = (int)smaller(workers_for(tier, request, list), divide_up(workload.count + 1, 16));
         pass.threads = (int)larger(1, omp_get_max_threads() / workload.workers);
@@ -93,10 +102,10 @@ static assay_status run_pass(recorder *recorder, crew *crew, const case_list *li
     return status;
 }
 
-static int64_t count_results(const crew *crew, const case_list *list, bool timed_only) {
+static int64_t count_results(const recorder *recorder, const crew *crew, const case_list *list, bool timed_only) {
     int64_t count = 0;
     for (const listed_case *listed = list->cases; crew->backend_count && listed < list->cases + list->count; listed++)
-        count += is_in_pass(listed, timed_only) ? __builtin_popcount(backends_for(crew, listed)) : 0;
+        count += is_in_pass(listed, timed_only) ? __builtin_popcount(backends_for(recorder, crew, listed)) : 0;
     return count;
 }
 
@@ -106,9 +115,13 @@ static const char *run_passes(plan *plan, crew *host, recorder *recorder, assay_
     if (plan->device_status != ASSAY_OK)
         return plan->device_error.detail;
     if (!plan->list.count)
-        return request->filters.count ? "no case matches the filter" : "there are no cases to run";
-    recorder->progress =
-        progress_start(stderr, count_results(&plan->crew, &plan->list, false) + count_results(host, &plan->list, true));
+        return request->shards          ? "the shard has no cases"
+               : request->filters.count ? "no case matches the filter"
+                                        : "there are no cases to run";
+    // Of many runs, the first speaks for all.
+    if (request->place.rank == 0 && request->place.card == 0)
+        recorder->progress = progress_start(stderr, count_results(recorder, &plan->crew, &plan->list, false) +
+                                                        count_results(recorder, host, &plan->list, true));
     assay_status status = run_pass(recorder, &plan->crew, &plan->list, false, error);
     if (status == ASSAY_OK && host->backend_count)
         status = run_pass(recorder, host, &plan->list, true, error);
@@ -116,22 +129,80 @@ static const char *run_passes(plan *plan, crew *host, recorder *recorder, assay_
                           : interrupted                            ? "the run was interrupted"
                           : recorder->failed && request->fail_fast ? "--fail-fast ended the run at its first failure"
                                                                    : NULL;
-    // Under a filter, the cases that an entry is there for may not have run.
-    if (!problem && !request->filters.count && !request->hook)
+    // Under a filter or in a shard, the cases that an entry is there for may not have run.
+    if (!problem && !request->filters.count && request->shards <= 1 && !request->hook)
         record_stale_entries(recorder, &plan->crew);
     progress_end(recorder->progress);
     return problem;
 }
 
-// `bench` on a GPU times the CPU's backends too.
+// `bench` on a GPU times the CPU's backends too, unless other runs share the CPU.
 static void open_host(plan *plan, const request *request, crew *host) {
-    if (!request->bench || plan->device_status != ASSAY_OK || !plan->list.on_gpu)
+    if (!request->bench || plan->device_status != ASSAY_OK || !plan->list.on_gpu || request->place.neighbours > 1)
         return;
     assay_error *error = &plan->device_error;
     plan->device_status = crew_open(
         host, &(settings){.device.kind = "cpu", .choice = BACKENDS_ALL, .timeout = request->settings.timeout}, error);
     if (plan->device_status != ASSAY_OK)
         error_at(error, "device cpu");
+}
+
+static assay_status load_baseline(recorder *recorder, const plan *plan, json_t *environment, assay_error *error) {
+    const request *request = recorder->request;
+    const json_t *device = json_object_get(plan->crew.greeting, "device");
+    baseline *baseline = &recorder->baseline;
+    TRY(baseline_load(baseline, request->baseline, device, request->force, error));
+    json_object_set_new(environment, "baseline",
+                        json_pack("{s:o,s:s,s:f}", "path", text_to_json(request->baseline), "model",
+                                  card_model(baseline->header), "tolerance", request->tolerance));
+    // A gate that holds nothing would always be passed.
+    bool holds = !device || (request->hook && json_array_size(json_object_get(baseline->header, "stages")));
+    for (const listed_case *listed = plan->list.cases; listed < plan->list.cases + plan->list.count; listed++)
+        for (int i = 0; listed->timed && i < plan->crew.backend_count; i++)
+            holds |= !isnan(baseline_speed(baseline, device, backend_name(&plan->crew, i), listed->name).value);
+    return holds ? ASSAY_OK
+                 : assay_fail(error, ASSAY_BAD_INPUT, "the baseline %s has none of the cases that this run times",
+                              request->baseline);
+}
+
+static assay_status open_journal(recorder *recorder, plan *plan, json_t *environment, assay_error *error) {
+    const request *request = recorder->request;
+    earlier_run *earlier = &recorder->resumption.earlier;
+    if (request->baseline)
+        TRY(load_baseline(recorder, plan, environment, error));
+    plan_shard(plan, request);
+    assay_status status =
+        request->resume ? resumption_open(&recorder->resumption, request->folder, environment, recorder->known, error)
+                        : ASSAY_OK;
+    if (status == ASSAY_DEVICE_FAULT)
+        APPEND(error->detail, ": %s", plan->device_error.detail);
+    TRY(status);
+    TRY(journal_open(request->folder, environment, earlier->header ? earlier : NULL, &recorder->journal, error));
+    earlier_run_close(earlier);
+    recorder->failed = tally_failed(journal_tally(recorder->journal)) > 0;
+    return ASSAY_OK;
+}
+
+// The cases, and the command's own work around them. Returns why the run is incomplete, or NULL.
+static const char *work(plan *plan, crew *host, recorder *recorder, assay_error *cause) {
+    const request *request = recorder->request;
+    const run_hook *hook = request->hook;
+    run_view view = {.crew = &plan->crew,
+                     .journal = recorder->journal,
+                     .tally = journal_tally(recorder->journal),
+                     .baseline = recorder->baseline.header,
+                     .tolerance = request->tolerance,
+                     .has_neighbours = request->place.neighbours > 1};
+    if (hook)
+        hook->before(hook->context, &view);
+    const char *problem = view.problem = run_passes(plan, host, recorder, cause);
+    if (hook) {
+        journal_add_keys(recorder->journal, hook->after(hook->context, &view));
+        problem = !problem && interrupted ? "the run was interrupted" : problem;
+    }
+    if (problem && interrupted)
+        journal_add_keys(recorder->journal, json_pack("{s:b}", "interrupted", true));
+    return problem;
 }
 
 static assay_status run_plan(plan *plan, crew *host, recorder *recorder, int *exit_status, assay_error *error) {
@@ -142,24 +213,21 @@ static assay_status run_plan(plan *plan, crew *host, recorder *recorder, int *ex
     TRY(plan_cases(plan, request, error));
     open_host(plan, request, host);
     json_t *environment = describe_environment(request, &plan->list, (const crew *[]){&plan->crew, host}, 2);
-    assay_status status = journal_open(request->folder, environment, &recorder->journal, error);
+    assay_status status = open_journal(recorder, plan, environment, error);
     json_decref(environment);
     TRY(status);
     assay_error cause = NO_ERROR;
-    const run_hook *hook = request->hook;
-    run_view view = {.crew = &plan->crew, .tally = journal_tally(recorder->journal)};
-    if (hook)
-        hook->before(hook->context, &view);
-    const char *problem = view.problem = run_passes(plan, host, recorder, &cause);
-    if (hook) {
-        journal_add_keys(recorder->journal, hook->after(hook->context, &view));
-        problem = !problem && interrupted ? "the run was interrupted" : problem;
-    }
-    if (problem && !recorder->failed)
+    const char *problem = work(plan, host, recorder, &cause);
+    bool stands_alone = !request->place.ranks && !request->place.cards;
+    if (problem && !recorder->failed && recorder->status == ASSAY_OK && !request->place.cards)
         fprintf(stderr, "assay: %s\n", problem);
-    status = journal_close(recorder->journal, recorder->ceilings,
-                           recorder->status != ASSAY_OK ? recorder->error.detail : problem, error);
-    return status == ASSAY_OK ? report_run(request->folder, stdout, exit_status, error) : status;
+    // A wrong result outranks a report that could not be written.
+    *exit_status = tally_exit_status(journal_tally(recorder->journal), false);
+    if (journal_close(recorder->journal, problem, error) != ASSAY_OK) {
+        APPEND(error->detail, ". The results so far are kept for --resume");
+        return error->category;
+    }
+    return report_run(request->folder, request->folder, stands_alone ? stdout : NULL, exit_status, error);
 }
 
 assay_status run_request(const request *request, int *exit_status, assay_error *error) {
@@ -172,11 +240,7 @@ assay_status run_request(const request *request, int *exit_status, assay_error *
     if (!run)
         return out_of_memory(error);
     run->recorder = (recorder){.request = request, .ops = &run->plan.registry.ops, .known = &run->known};
-    process_catch_signals();
     assay_status status = run_plan(&run->plan, &run->host, &run->recorder, exit_status, error);
-    // A wrong result outranks a report that could not be written.
-    if (status != ASSAY_OK && run->recorder.failed)
-        *exit_status = EXIT_WRONG;
     recorder_free(&run->recorder);
     crew_close(&run->host);
     plan_free(&run->plan);

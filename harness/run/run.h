@@ -9,6 +9,7 @@
 // What a hook sees of its run.
 typedef struct run_view {
     crew *crew;             // its greeting has no `device` if that cannot be used
+    journal *journal;       // for journal_set and journal_get
     const tally *tally;     // of the cases so far
     const char *problem;    // why the run is incomplete so far, or NULL
     const json_t *baseline; // the top-level keys of --baseline's file, or NULL

@@ -25,10 +25,10 @@ static result full_result(void) {
         .bound_used = 0.25,
         .seconds = 1.5,
         .contract = {sizeof(assay_contract), 11, 8, 2.5, true, false, true, false},
-        .failure = {"values", "last row", "terms", "group", "repro", "smallest", "saved", "output", INT64_C(1) << 40,
-                    9},
+        .failure = {"values", "last row", "terms", "group", "repro", "smallest", "saved", "output", "3x3", ".9/..",
+                    INT64_C(1) << 40, 9},
         .timed = true,
-        .measurement = {12.5, 0.01, 80000, 3.5, 4.5, 0.75, 99, true},
+        .measurement = {12.5, 0.01, 80000, 3.5, 4.5, 0.75, 99, 11.5, true},
     };
 }
 
@@ -63,7 +63,7 @@ static journal *open_journal(char *folder, char path[PATH_MAX]) {
     journal *journal = NULL;
     cr_assert_not_null(mkdtemp(folder));
     cr_assert_eq(path_in_folder(path, folder, RESULTS_FILE, &NO_ERROR), ASSAY_OK);
-    cr_assert_eq(journal_open(folder, NULL, &journal, &NO_ERROR), ASSAY_OK);
+    cr_assert_eq(journal_open(folder, NULL, NULL, &journal, &NO_ERROR), ASSAY_OK);
     return journal;
 }
 
@@ -80,6 +80,7 @@ Test(results, every_field_and_outcome_comes_back) {
         cr_expect(read.contract.size && read.contract.input_bits == 8 && read.contract.ulps == 2.5);
         cr_expect(read.contract.nondeterministic && !read.contract.winograd);
         cr_expect(read.timed && read.measurement.reference_us == 99 && read.measurement.above_ceiling);
+        cr_expect(read.measurement.baseline_us == 11.5 && strcmp(read.failure.map, ".9/..") == 0);
         json_decref(json);
     }
 }
@@ -116,7 +117,7 @@ Test(results, a_journal_reads_back_however_it_is_laid_out) {
     for (int i = 0; i < 3; i++)
         cr_assert_eq(journal_append(journal, &written, &NO_ERROR), ASSAY_OK);
     cr_expect_neq(access(path, F_OK), 0, "an unfinished file has the final name");
-    cr_assert_eq(journal_close(journal, NULL, "interrupted", &NO_ERROR), ASSAY_OK);
+    cr_assert_eq(journal_close(journal, "interrupted", &NO_ERROR), ASSAY_OK);
 
     json_t *whole = json_load_file(path, 0, NULL), *expected = result_to_json(&written);
     const size_t layouts[] = {JSON_COMPACT, JSON_COMPACT | JSON_SORT_KEYS, JSON_INDENT(3) | JSON_ENSURE_ASCII};
@@ -135,7 +136,7 @@ Test(results, a_journal_reads_back_however_it_is_laid_out) {
     cr_expect(unlink(path) == 0 && rmdir(folder) == 0);
 }
 
-Test(results, a_full_disk_leaves_no_file) {
+Test(results, a_full_disk_leaves_only_the_journal) {
     char folder[] = "/tmp/assay-XXXXXX", path[PATH_MAX];
     journal *journal = open_journal(folder, path);
     result written = full_result();
@@ -148,20 +149,21 @@ Test(results, a_full_disk_leaves_no_file) {
     setrlimit(RLIMIT_FSIZE, &before);
     assay_error error = NO_ERROR;
     cr_expect_eq(appended, ASSAY_SYSTEM_ERROR);
-    cr_expect_eq(journal_close(journal, NULL, NULL, &error), ASSAY_SYSTEM_ERROR);
+    cr_expect_eq(journal_close(journal, NULL, &error), ASSAY_SYSTEM_ERROR);
     cr_expect_not_null(strstr(error.detail, path));
-    cr_expect_eq(rmdir(folder), 0);
+    APPEND(path, ".partial");
+    cr_expect(unlink(path) == 0 && rmdir(folder) == 0);
 }
 
 Test(results, a_folder_serves_one_run_at_a_time_and_loses_its_old_reports) {
     char folder[] = "/tmp/assay-XXXXXX", path[PATH_MAX];
     journal *first = open_journal(folder, path), *second;
-    cr_expect_eq(journal_open(folder, NULL, &second, &NO_ERROR), ASSAY_BAD_INPUT);
-    cr_assert_eq(journal_close(first, NULL, NULL, &NO_ERROR), ASSAY_OK);
-    cr_expect_eq(journal_open(path, NULL, &second, &NO_ERROR), ASSAY_BAD_INPUT, "a file was taken for a folder");
-    cr_assert_eq(journal_open(folder, NULL, &second, &NO_ERROR), ASSAY_OK);
+    cr_expect_eq(journal_open(folder, NULL, NULL, &second, &NO_ERROR), ASSAY_BAD_INPUT);
+    cr_assert_eq(journal_close(first, NULL, &NO_ERROR), ASSAY_OK);
+    cr_expect_eq(journal_open(path, NULL, NULL, &second, &NO_ERROR), ASSAY_BAD_INPUT, "a file was taken for a folder");
+    cr_assert_eq(journal_open(folder, NULL, NULL, &second, &NO_ERROR), ASSAY_OK);
     cr_expect_neq(access(path, F_OK), 0);
-    cr_assert_eq(journal_close(second, NULL, NULL, &NO_ERROR), ASSAY_OK);
+    cr_assert_eq(journal_close(second, NULL, &NO_ERROR), ASSAY_OK);
     cr_expect(unlink(path) == 0 && rmdir(folder) == 0);
 }
 

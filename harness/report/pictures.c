@@ -1,0 +1,193 @@
+// Composes what only the HTML page shows: ops by dtype, speed against size, the roofline, telemetry, a fleet's spread.
+#include "report/document.h"
+
+#include "core/names.h"
+#include "report/wording.h"
+#include "results/card.h"
+
+static int by_name(const void *a, const void *b) {
+    return strcmp((*(const tested_op *const *)a)->name, (*(const tested_op *const *)b)->name);
+}
+
+static void add_op(document *document, const tested_op *op) {
+    const char *cells[MAX_COLUMNS] = {op->name};
+    tone tones[ASSAY_DTYPE_COUNT];
+    for (assay_dtype dtype = 0; dtype < ASSAY_DTYPE_COUNT; dtype++) {
+        const int64_t *cases = op->cases[dtype];
+        int64_t passed = cases[VERDICT_PASS], failed = cases[VERDICT_FAIL] + cases[VERDICT_ERROR];
+        tones[dtype] = failed ? TONE_BAD : passed ? TONE_GOOD : cases[VERDICT_SKIP] ? TONE_QUIET : TONE_PLAIN;
+        cells[1 + dtype] = failed   ? store_text(document->store, "%" PRId64 " of %" PRId64, failed, failed + passed)
+                           : passed ? word_count(document->store, passed)
+                           : cases[VERDICT_SKIP] ? "skip"
+                                                 : "";
+    }
+    document_add_row(document, cells);
+    for (assay_dtype dtype = 0; dtype < ASSAY_DTYPE_COUNT; dtype++)
+        document_tint(document, 1 + (int)dtype, tones[dtype]);
+}
+
+void compose_matrix(document *document, digest *digest) {
+    static const char alignment[MAX_COLUMNS + 1] = "lrrrrrrrrrrrrrrr";
+    _Static_assert(1 + ASSAY_DTYPE_COUNT <= MAX_COLUMNS, "a column for each dtype");
+    const char *names[MAX_COLUMNS] = {"op"};
+    for (assay_dtype dtype = 0; dtype < ASSAY_DTYPE_COUNT; dtype++)
+        names[1 + dtype] = dtype_name(dtype);
+    document_turn_to(document, PART_MATRIX, true);
+    bool started = false;
+    EACH(tested_backend, backend, digest->backends) {
+        if (!backend->ops.count)
+            continue;
+        if (!started) {
+            document_add(document, HEADING, "Ops by dtype");
+            document_add(document, PARAGRAPH,
+                         "A cell counts the cases that passed, or else those that failed, of all that ran.");
+            started = true;
+        }
+        block *table = document_add(document, MATRIX, "%s", backend->label);
+        if (!table)
+            return;
+        table->alignment = alignment;
+        document_add_row(document, names);
+        list_sort(document->store, &backend->ops, by_name);
+        EACH(tested_op, op, backend->ops) {
+            add_op(document, op);
+        }
+    }
+}
+
+// The heading is added before the first chart, and then forgotten.
+static chart *add_chart(document *document, const char **heading, const char *caption, const char *x_label,
+                        const char *y_label) {
+    if (*heading)
+        document_add(document, HEADING, "%s", *heading);
+    *heading = NULL;
+    chart *chart = store_allocate(document->store, sizeof *chart);
+    block *block = chart ? document_add(document, CHART, "%s", caption) : NULL;
+    if (!block)
+        return NULL;
+    *chart = (struct chart){.x_label = x_label, .y_label = store_text(document->store, "%s", y_label)};
+    return block->chart = chart;
+}
+
+static double number_above_zero(const json_t *value) {
+    return number_of(value) > 0 ? number_of(value) : NAN;
+}
+
+static void add_ceilings(store *store, const json_t *ceiling, chart *bandwidth, chart *roofline, const double sizes[2],
+                         const double intensities[2]) {
+    double copy = number_above_zero(json_object_get(ceiling, "copy_gbps"));
+    for (int end = 0; end < 2 && !isnan(copy); end++)
+        chart_add(store, bandwidth, "copy ceiling", LIMIT, (point){.x = sizes[end], .y = copy});
+    EACH_MEMBER(rate, json_object_get(ceiling, "gflops")) {
+        double peak = number_above_zero(rate), ridge = peak / copy;
+        const double corners[] = {fmin(intensities[0], ridge), ridge, fmax(intensities[1], 2 * ridge)};
+        for (int i = 0; i < ASSAY_COUNT(corners) && !isnan(ridge); i++)
+            chart_add(store, roofline, store_text(store, "%s roof", rate_key), LIMIT,
+                      (point){.x = corners[i], .y = fmin(peak, copy * corners[i])});
+    }
+}
+
+static void add_speed_charts(document *document, const digest *digest, const char *device, const char **heading) {
+    store *store = document->store;
+    chart *bandwidth = NULL, *roofline = NULL;
+    double sizes[2] = {NAN, NAN}, intensities[2] = {NAN, NAN};
+    EACH(timed_family, family, digest->families) {
+        EACH(timed_case, timed, family->cases) {
+            EACH(timing, timing, timed->timings) {
+                const measurement *figures = &timing->measurement;
+                if (strcmp(timing->backend->device, device) != 0 || !(figures->gbps > 0))
+                    continue;
+                double bytes = 1e3 * figures->gbps * figures->time_us, intensity = figures->gflops / figures->gbps;
+                if (!bandwidth)
+                    bandwidth = add_chart(document, heading, store_text(store, "Bandwidth on %s", device),
+                                          "bytes moved", "GB/s");
+                chart_add(store, bandwidth, timing->backend->name, DOTS,
+                          (point){{0}, bytes, figures->gbps, timed->name});
+                sizes[0] = fmin(sizes[0], bytes), sizes[1] = fmax(sizes[1], bytes);
+                if (!(intensity > 0))
+                    continue;
+                if (!roofline)
+                    roofline = add_chart(document, heading, store_text(store, "Roofline of %s", device),
+                                         "flops per byte", "GFLOP/s");
+                chart_add(store, roofline, timing->backend->name, DOTS,
+                          (point){{0}, intensity, figures->gflops, timed->name});
+                intensities[0] = fmin(intensities[0], intensity), intensities[1] = fmax(intensities[1], intensity);
+            }
+        }
+    }
+    if (bandwidth)
+        bandwidth->is_logarithmic = true;
+    if (roofline)
+        roofline->is_logarithmic = true;
+    EACH_ITEM(ceiling, json_object_get(digest->header, "ceilings")) {
+        if (text_is(ceiling, "device", device))
+            add_ceilings(store, ceiling, bandwidth, roofline, sizes, intensities);
+    }
+}
+
+static void add_timeline(document *document, const char **heading, const char *caption, const json_t *series,
+                         const json_t *seconds, const json_t *spans) {
+    store *store = document->store;
+    if (!json_array_size(json_object_get(series, "values")))
+        return;
+    chart *chart = add_chart(document, heading, caption, "seconds", text_at(series, "unit"));
+    EACH_ITEM(value, json_object_get(series, "values")) {
+        chart_add(store, chart, "", LINE,
+                  (point){.x = number_of(json_array_get(seconds, value_index)), .y = number_of(value)});
+    }
+    EACH_ITEM(stage, chart ? spans : NULL) {
+        span *span = list_add(store, &chart->spans, sizeof *span);
+        if (span)
+            *span = (struct span){span->entry, store_text(store, "%s", text_at(stage, "name")),
+                                  number_at(stage, "from"), number_at(stage, "to")};
+    }
+}
+
+void compose_charts(document *document, const digest *digest) {
+    const json_t *telemetry = json_object_get(digest->header, "telemetry");
+    const char *heading = "Speed";
+    document_turn_to(document, PART_CHARTS, true);
+    EACH_ITEM(device, digest_environment(digest, "devices")) {
+        if (!is_emulated(device))
+            add_speed_charts(document, digest, store_text(document->store, "%s", text_at(device, "device")), &heading);
+    }
+    heading = "Over time";
+    EACH_ITEM(series, json_object_get(telemetry, "series")) {
+        add_timeline(document, &heading, text_at(series, "name"), series, json_object_get(telemetry, "seconds"),
+                     json_object_get(telemetry, "spans"));
+    }
+    EACH_ITEM(stage, json_object_get(digest->header, "stages")) {
+        const json_t *series = json_object_get(stage, "series");
+        add_timeline(document, &heading,
+                     store_text(document->store, "%s: %s", text_at(stage, "name"), text_at(series, "name")), series,
+                     json_object_get(series, "seconds"), NULL);
+    }
+}
+
+void compose_spread_chart(document *document, const json_t *fleet, const json_t *model, const list *spreads) {
+    store *store = document->store;
+    const json_t *cards = json_object_get(fleet, "cards");
+    const char *none = NULL;
+    chart *chart = add_chart(document, &none, "Each card against the median", "% faster than the median", "");
+    EACH(spread, spread, *spreads) {
+        if (!chart || chart->lanes.count == SPREADS_SHOWN)
+            return;
+        double lane = (double)chart->lanes.count;
+        list_add_note(store, &chart->lanes, spread->label);
+        EACH_ITEM(card, cards) {
+            speed own = speed_from_json(json_object_get(json_object_get(card, "speeds"), spread->name));
+            if (isnan(own.value) || !text_is(model, "name", card_model(card)))
+                continue;
+            bool is_slow =
+                spread->cards >= FEWEST_PEERS && speed_is_too_low(own, spread->median, number_at(fleet, "tolerance"));
+            // Cards of one speed are set a little apart, so that their number shows.
+            double height = lane + 0.6 * (((double)card_index + 0.5) / (double)json_array_size(cards) - 0.5);
+            chart_add(store, chart, is_slow ? "too slow" : "within the tolerance", is_slow ? ALARM : DOTS,
+                      (point){{0},
+                              100 / (1 + speed_slowdown(own, spread->median)) - 100,
+                              height,
+                              store_text(store, "%s %s: %s", card_node(card), text_at(card, "folder"),
+                                         word_speed(store, own))});
+        }
+    }
+}

@@ -1,0 +1,82 @@
+// Compares speeds, and keeps sets of them.
+#include "results/speed.h"
+
+#include "results/access.h"
+
+bool speed_is_time(speed speed) {
+    return strcmp(speed.unit, TIME_UNIT) == 0;
+}
+
+double speed_slowdown(speed now, speed usual) {
+    return (speed_is_time(usual) ? now.value / usual.value : usual.value / now.value) - 1;
+}
+
+double speed_allowance(speed now, speed usual, double tolerance) {
+    return tolerance + (fmax(now.noise, 0) + fmax(usual.noise, 0)) / 2;
+}
+
+bool speed_is_too_low(speed now, speed usual, double tolerance) {
+    return speed_slowdown(now, usual) > speed_allowance(now, usual, tolerance);
+}
+
+json_t *speed_to_json(speed speed) {
+    return json_pack("[fsf]", speed.value, speed.unit, fmax(speed.noise, 0));
+}
+
+speed speed_from_json(const json_t *json) {
+    double value = number_of(json_array_get(json, 0));
+    return (speed){value > 0 ? value : NAN, or_else(json_string_value(json_array_get(json, 1)), ""),
+                   json_number_value(json_array_get(json, 2))};
+}
+
+speed speed_of_case(const json_t *speeds, const char *backend, const char *name) {
+    json_t *key = json_sprintf("%s: %s", backend, name);
+    speed speed = speed_from_json(json_object_get(speeds, json_string_value(key)));
+    json_decref(key);
+    return speed;
+}
+
+// Takes the name over.
+static void add_speed(json_t *speeds, json_t *name, speed speed) {
+    if (speed.value > 0)
+        json_object_set_new(speeds, json_string_value(name), speed_to_json(speed));
+    json_decref(name);
+}
+
+bool has_speed(const result *result) {
+    return result->timed && result->measurement.time_us > 0 &&
+           (result->outcome == OUTCOME_PASS || result->outcome == OUTCOME_SLOW);
+}
+
+void speeds_add_case(json_t *speeds, const result *result) {
+    if (has_speed(result) && !result->measurement.above_ceiling)
+        add_speed(speeds, json_sprintf("%s: %s", result->backend, result->name),
+                  (speed){result->measurement.time_us, TIME_UNIT, result->measurement.noise});
+}
+
+void speeds_add_stages(json_t *speeds, const json_t *stages) {
+    EACH_ITEM(stage, stages) {
+        EACH_ITEM(row, json_object_get(stage, "rows")) {
+            if (flag_at(row, "headline"))
+                add_speed(speeds, json_sprintf("%s/%s", text_at(stage, "name"), text_at(row, "name")),
+                          (speed){number_at(row, "value"), text_at(row, "unit"), number_at(row, "noise")});
+        }
+    }
+}
+
+json_t *speeds_to_stages(const json_t *speeds) {
+    json_t *stages = json_array(), *stage = NULL;
+    EACH_MEMBER(entry, speeds) {
+        speed speed = speed_from_json(entry);
+        size_t length = strcspn(entry_key, "/");
+        if (speed_is_time(speed) || !entry_key[length])
+            continue;
+        if (!stage || strlen(text_at(stage, "name")) != length ||
+            strncmp(text_at(stage, "name"), entry_key, length) != 0)
+            json_array_append_new(stages, stage = json_pack("{s:s%,s:[]}", "name", entry_key, length, "rows"));
+        json_array_append_new(json_object_get(stage, "rows"),
+                              json_pack("{s:s,s:f,s:s,s:f,s:b}", "name", entry_key + length + 1, "value", speed.value,
+                                        "unit", speed.unit, "noise", speed.noise, "headline", true));
+    }
+    return stages;
+}

@@ -1,0 +1,39 @@
+// A measured speed, and the one rule by which it is held against a baseline, another run or a fleet's median.
+#ifndef RESULTS_SPEED_H
+#define RESULTS_SPEED_H
+
+#include "results/result.h"
+
+#define DEFAULT_TOLERANCE 0.05
+#define TIME_UNIT "us"
+
+// The cards that a median needs before one is held against it. Of two that differ, either may be the usual one.
+enum { FEWEST_PEERS = 3 };
+
+// The time of a case, or the rate of a stage.
+typedef struct speed {
+    double value; // NaN where there is none
+    const char *unit;
+    double noise; // the interquartile range over the median
+} speed;
+
+bool speed_is_time(speed speed);
+// How much longer the same work takes: 0.1 is 10% slower, and a faster speed gives less than 0.
+double speed_slowdown(speed now, speed usual);
+// The slowdown that is borne: the tolerance, and the way from each median to its nearer quartile.
+double speed_allowance(speed now, speed usual, double tolerance);
+bool speed_is_too_low(speed now, speed usual, double tolerance);
+
+// A set of speeds is an object of [value, unit, noise], under names like "BACKEND: CASE" and "STAGE/ROW".
+json_t *speed_to_json(speed speed);
+speed speed_from_json(const json_t *json);
+speed speed_of_case(const json_t *speeds, const char *backend, const char *name);
+// The speed of a wrong kernel is of no interest.
+bool has_speed(const result *result);
+void speeds_add_case(json_t *speeds, const result *result);
+// Adds the headline rows.
+void speeds_add_stages(json_t *speeds, const json_t *stages);
+// Those rows again, as far as the set tells them.
+json_t *speeds_to_stages(const json_t *speeds);
+
+#endif

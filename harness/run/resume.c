@@ -1,0 +1,96 @@
+// Reads the run that --resume carries on, and makes sure that it is the same run.
+#include "run/resume.h"
+
+#include "results/card.h"
+
+// Golden files may have one case line between them, so the file is part of a result's identity.
+static phrase key_of_result(const char *suite, const char *name, const char *backend) {
+    uint64_t hash = HASH_START;
+    const char *const parts[] = {basename(suite), name, backend};
+    for (int i = 0; i < ASSAY_COUNT(parts); i++)
+        hash = hash_bytes(hash, parts[i], strlen(parts[i]) + 1);
+    return phrase_of("%" PRIx64, hash);
+}
+
+bool resumption_has(const resumption *resumption, const char *suite, const char *name, const char *backend) {
+    if (!resumption->done)
+        return false;
+    // As the journal spells it.
+    json_t *spelt = text_to_json(suite);
+    bool has =
+        json_object_get(resumption->done, key_of_result(or_else(json_string_value(spelt), ""), name, backend).text);
+    json_decref(spelt);
+    return has;
+}
+
+typedef struct replay {
+    json_t *done;
+    known_list *known;
+    const char *architecture;
+} replay;
+
+static void note_done(const result *result, void *context) {
+    const replay *replay = context;
+    json_object_set_new(replay->done, key_of_result(or_else(result->suite, ""), result->name, result->backend).text,
+                        json_true());
+    if (result->outcome == OUTCOME_PASS || result->outcome == OUTCOME_SLOW || result->outcome == OUTCOME_KNOWN_FAILURE)
+        known_count(replay->known, result->name, result->backend, replay->architecture,
+                    result->outcome == OUTCOME_KNOWN_FAILURE);
+}
+
+static assay_status compare_runs(const json_t *earlier, const json_t *now, assay_error *error) {
+    static const char *const hashes[][2] = {{"options", "command or options"}, {"shard", "shard"}, {"cases", "cases"}};
+    json_t *before = card_facts(earlier), *after = card_facts(now), *all = json_copy(before);
+    json_object_update(all, after);
+    assay_status status = ASSAY_OK;
+    EACH_MEMBER(fact, all) {
+        if (status == ASSAY_OK && !text_is(before, fact_key, text_at(after, fact_key)))
+            status =
+                assay_fail(error, ASSAY_BAD_INPUT, "its %s was %s, and is now %s", fact_key,
+                           or_else(text_at(before, fact_key), "absent"), or_else(text_at(after, fact_key), "absent"));
+    }
+    for (int i = 0; status == ASSAY_OK && i < ASSAY_COUNT(hashes); i++) {
+        const json_t *was = environment_at(earlier, hashes[i][0]), *is = environment_at(now, hashes[i][0]);
+        if (was != is && !json_equal(was, is))
+            status = assay_fail(error, ASSAY_BAD_INPUT, "it differs in its %s; it was: %.1000s", hashes[i][1],
+                                text_at(json_object_get(earlier, "environment"), "command"));
+    }
+    json_decref(before);
+    json_decref(after);
+    json_decref(all);
+    return status;
+}
+
+static assay_status adopt(resumption *resumption, const char *folder, const json_t *now, known_list *known,
+                          assay_error *error) {
+    replay replay = {resumption->done = json_object(), known, text_at(device_under_test(now), "architecture")};
+    TRY(earlier_run_open(&resumption->earlier, folder, note_done, &replay, error));
+    const json_t *earlier = resumption->earlier.header;
+    // One that never had its device has nothing to keep.
+    if (!device_under_test(earlier)) {
+        earlier_run_close(&resumption->earlier);
+        json_object_clear(resumption->done);
+        return ASSAY_OK;
+    }
+    if (!device_under_test(now))
+        return assay_fail(error, ASSAY_DEVICE_FAULT, "the run in %s is kept, and cannot be resumed", folder);
+    if (compare_runs(earlier, now, error) != ASSAY_OK)
+        return error_at(error, "the run in %s cannot be resumed", folder);
+    json_t *starts = member_or_new(json_object_get(now, "environment"), "resumed", json_array());
+    json_array_extend(starts, environment_at(earlier, "resumed"));
+    json_array_append(starts, environment_at(earlier, "started"));
+    return ASSAY_OK;
+}
+
+assay_status resumption_open(resumption *resumption, const char *folder, json_t *environment, known_list *known,
+                             assay_error *error) {
+    json_t *now = json_pack("{s:O}", "environment", environment);
+    assay_status status = adopt(resumption, folder, now, known, error);
+    json_decref(now);
+    return status;
+}
+
+void resumption_free(resumption *resumption) {
+    earlier_run_close(&resumption->earlier);
+    json_decref(resumption->done);
+}
