@@ -1,4 +1,5 @@
 # make setup check [DEVICE=cuda] [SUITE=...]   install what is missing, build, and run the checks
+# make setup qualify [DEVICE=cuda] [LEVEL=...] accept or reject a card
 # make setup test                              run assay's own tests
 # docs/building.md lists every target and variable.
 
@@ -50,7 +51,7 @@ parts = $(foreach kind,$(1),$(PARTS_$(kind)))
 vendor_parts = $(foreach kind,$(1),$(VENDOR_$(kind)))
 RUN_FLAGS = $(if $(DEVICE),--device $(DEVICE)) $(if $(BACKEND),--backend $(BACKEND)) --out $(BUILD)/reports $(ARGS)
 
-.PHONY: all $(KINDS) check bench clean FORCE
+.PHONY: all $(KINDS) check bench qualify clean FORCE
 all: $(KINDS)
 $(foreach kind,$(KINDS),$(eval $(kind): $(HARNESS) $(call parts,cpu $(kind)) $(call vendor_parts,$(kind))))
 
@@ -59,6 +60,9 @@ check: $(HARNESS) $(call parts,$(WANTED_KINDS)) $(if $(BACKEND),$(call vendor_pa
 
 bench: $(HARNESS) $(call parts,$(WANTED_KINDS)) $(call vendor_parts,$(WANTED_KINDS))
 	$(BUILD)/assay bench $(RUN_FLAGS) $(BENCH_PEERS) $(or $(SUITE),workloads saturation)
+
+qualify: $(HARNESS) $(call parts,$(WANTED_KINDS)) $(call vendor_parts,$(WANTED_KINDS))
+	$(BUILD)/assay qualify $(if $(LEVEL),--level $(LEVEL)) $(RUN_FLAGS) $(SUITE)
 
 include install.mk
 

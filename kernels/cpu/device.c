@@ -1,5 +1,6 @@
 // The host as a device. It has no queue: all work is done by the time its call returns.
 #include "mapping.h"
+#include "probes.h"
 #include "streaming.h"
 
 #include <errno.h>
@@ -170,4 +171,8 @@ const assay_plugin *assay_plugin_entry(void) {
     static const assay_plugin plugin = {
         .size = sizeof plugin, .abi_version = ASSAY_ABI_VERSION, .devices = &device, .device_count = 1};
     return &plugin;
+}
+
+const assay_probes *assay_probes_entry(void) {
+    return &host_probes;
 }

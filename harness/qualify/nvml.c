@@ -1,0 +1,159 @@
+// NVIDIA's sensors, through NVML. Its header is missing from many toolkits, so what is needed of it is stated here.
+#include "qualify/sensors.h"
+
+#include <glob.h>
+
+enum { ERROR_GPU_IS_LOST = 15, CLOCK_SM = 1, CLOCK_MEMORY = 2, FIELD_MEMORY_TEMPERATURE = 82, EVENT_XID = 8 };
+enum { POWER_CAP = 0x4, THERMAL_SLOWDOWN = 0x20, HARDWARE_THERMAL_SLOWDOWN = 0x40, POWER_BRAKE = 0x80 };
+
+typedef struct field_value {
+    unsigned field, scope;
+    long long timestamp, latency;
+    int type, status;
+    union {
+        unsigned narrow;
+        unsigned long long wide;
+    } value;
+} field_value;
+
+typedef struct event_data {
+    void *card;
+    unsigned long long type, data;
+    unsigned instances[2];
+} event_data;
+
+static double read_number(const sensors *sensors, const char *function) {
+    unsigned value = 0;
+    return SENSORS_CALL(sensors, function, (void *, unsigned *), sensors->card, &value) ? NAN : (double)value;
+}
+
+static double read_chosen(const sensors *sensors, const char *function, int which) {
+    unsigned value = 0;
+    return SENSORS_CALL(sensors, function, (void *, int, unsigned *), sensors->card, which, &value) ? NAN
+                                                                                                    : (double)value;
+}
+
+static void read_text(const sensors *sensors, const char *function, char *text, unsigned capacity) {
+    if (SENSORS_CALL(sensors, function, (void *, char *, unsigned), sensors->card, text, capacity))
+        *text = '\0';
+}
+
+// A job's control group hides the other cards from NVML, and not from the driver's list.
+static double count_cards(const sensors *sensors) {
+    unsigned count = 0;
+    glob_t listed = {0};
+    glob("/proc/driver/nvidia/gpus/*", 0, NULL, &listed);
+    int failed = SENSORS_CALL(sensors, "nvmlDeviceGetCount_v2", (unsigned *), &count);
+    double cards = failed ? NAN : fmax(count, (double)listed.gl_pathc);
+    globfree(&listed);
+    return cards;
+}
+
+static void describe(sensors *sensors, card_facts *facts) {
+    read_text(sensors, "nvmlDeviceGetSerial", facts->serial, sizeof facts->serial);
+    read_text(sensors, "nvmlDeviceGetVbiosVersion", facts->firmware, sizeof facts->firmware);
+    if (SENSORS_CALL(sensors, "nvmlSystemGetDriverVersion", (char *, unsigned), facts->driver, sizeof facts->driver))
+        *facts->driver = '\0';
+    int now = 0, pending = 0;
+    if (!SENSORS_CALL(sensors, "nvmlDeviceGetEccMode", (void *, int *, int *), sensors->card, &now, &pending))
+        APPEND(facts->ecc_mode, now ? "on" : "off");
+    facts->power_limit = read_number(sensors, "nvmlDeviceGetEnforcedPowerLimit") / 1000;
+    facts->widest_link = read_number(sensors, "nvmlDeviceGetMaxPcieLinkWidth");
+    facts->cards_in_node = count_cards(sensors);
+    facts->has_events = !SENSORS_CALL(sensors, "nvmlEventSetCreate", (void **), &sensors->events) &&
+                        !SENSORS_CALL(sensors, "nvmlDeviceRegisterEvents", (void *, unsigned long long, void *),
+                                      sensors->card, EVENT_XID, sensors->events);
+}
+
+static assay_status open_card(sensors *sensors, const char *uuid, const char *pci_address, card_facts *facts,
+                              assay_error *error) {
+    int status = SENSORS_CALL(sensors, "nvmlInit_v2", (void), );
+    if (!(sensors->started = !status))
+        return assay_fail(error, ASSAY_UNSUPPORTED, "it does not start (error %d)", status);
+    // A MIG instance has a UUID of its own, and the address of its card.
+    if ((!*uuid || SENSORS_CALL(sensors, "nvmlDeviceGetHandleByUUID", (const char *, void **), uuid, &sensors->card)) &&
+        (!*pci_address || SENSORS_CALL(sensors, "nvmlDeviceGetHandleByPciBusId_v2", (const char *, void **),
+                                       pci_address, &sensors->card)))
+        return assay_fail(error, ASSAY_UNSUPPORTED, "it has no card with this UUID or PCI address");
+    describe(sensors, facts);
+    return ASSAY_OK;
+}
+
+// Version 13 deprecates the second function, and those before 12.2 lack the first.
+static void read_throttling(const sensors *sensors, double readings[GAUGE_COUNT]) {
+    const char *function = "nvmlDeviceGetCurrentClocksEventReasons";
+    function = sensors_find(sensors, function) ? function : "nvmlDeviceGetCurrentClocksThrottleReasons";
+    unsigned long long reasons = 0;
+    int status = SENSORS_CALL(sensors, function, (void *, unsigned long long *), sensors->card, &reasons);
+    readings[GAUGE_LOST] = status == ERROR_GPU_IS_LOST;
+    if (status)
+        return;
+    readings[GAUGE_POWER_CAPPED] = (reasons & POWER_CAP) != 0;
+    readings[GAUGE_HOT] = (reasons & THERMAL_SLOWDOWN) != 0;
+    readings[GAUGE_BRAKED] = (reasons & (HARDWARE_THERMAL_SLOWDOWN | POWER_BRAKE)) != 0;
+}
+
+static void read_memory(const sensors *sensors, double readings[GAUGE_COUNT]) {
+    // The counts since the driver was loaded.
+    for (int uncorrected = 0; uncorrected < 2; uncorrected++) {
+        unsigned long long count = 0;
+        if (!SENSORS_CALL(sensors, "nvmlDeviceGetTotalEccErrors", (void *, int, int, unsigned long long *),
+                          sensors->card, uncorrected, 0, &count))
+            readings[uncorrected ? GAUGE_UNCORRECTED : GAUGE_CORRECTED] = (double)count;
+    }
+    unsigned rows[2] = {0}, pending = 0, failed = 0;
+    if (!SENSORS_CALL(sensors, "nvmlDeviceGetRemappedRows", (void *, unsigned *, unsigned *, unsigned *, unsigned *),
+                      sensors->card, &rows[0], &rows[1], &pending, &failed)) {
+        readings[GAUGE_REMAPPED] = rows[0] + rows[1];
+        readings[GAUGE_REMAP_PENDING] = pending != 0;
+        readings[GAUGE_REMAP_FAILED] = failed != 0;
+    }
+    // A card that has no such sensor reads 0.
+    field_value field = {.field = FIELD_MEMORY_TEMPERATURE};
+    if (!SENSORS_CALL(sensors, "nvmlDeviceGetFieldValues", (void *, int, field_value *), sensors->card, 1, &field) &&
+        !field.status && field.value.narrow)
+        readings[GAUGE_MEMORY_TEMPERATURE] = field.value.narrow;
+}
+
+static void read_card(const sensors *sensors, double readings[GAUGE_COUNT]) {
+    readings[GAUGE_TEMPERATURE] = read_chosen(sensors, "nvmlDeviceGetTemperature", 0);
+    readings[GAUGE_POWER] = read_number(sensors, "nvmlDeviceGetPowerUsage") / 1000;
+    readings[GAUGE_CLOCK] = read_chosen(sensors, "nvmlDeviceGetClockInfo", CLOCK_SM);
+    readings[GAUGE_MEMORY_CLOCK] = read_chosen(sensors, "nvmlDeviceGetClockInfo", CLOCK_MEMORY);
+    readings[GAUGE_REPLAYS] = read_number(sensors, "nvmlDeviceGetPcieReplayCounter");
+    readings[GAUGE_LINK_GENERATION] = read_number(sensors, "nvmlDeviceGetCurrPcieLinkGeneration");
+    readings[GAUGE_LINK_WIDTH] = read_number(sensors, "nvmlDeviceGetCurrPcieLinkWidth");
+    read_throttling(sensors, readings);
+    read_memory(sensors, readings);
+}
+
+static event_kind kind_of_xid(unsigned long long xid) {
+    // Exceptions, page faults, and the clearing up after them.
+    if (xid == 13 || xid == 31 || xid == 43 || xid == 45)
+        return EVENT_OF_PROGRAM;
+    // ECC errors and remapping, NVLink, the bus, and the card's system processor.
+    static const unsigned of_card[] = {48, 63, 64, 74, 79, 92, 94, 95, 119, 120, 140};
+    for (int i = 0; i < ASSAY_COUNT(of_card); i++)
+        if (xid == of_card[i])
+            return EVENT_OF_CARD;
+    return EVENT_UNEXPLAINED;
+}
+
+static bool next_event(const sensors *sensors, card_event *event) {
+    event_data data = {0};
+    if (SENSORS_CALL(sensors, "nvmlEventSetWait_v2", (void *, event_data *, unsigned), sensors->events, &data, 0))
+        return false;
+    *event = (card_event){.kind = kind_of_xid(data.data)};
+    APPEND(event->name, "Xid %llu", data.data);
+    return true;
+}
+
+static void close_card(sensors *sensors) {
+    if (sensors->events)
+        (void)SENSORS_CALL(sensors, "nvmlEventSetFree", (void *), sensors->events);
+    if (sensors->started)
+        (void)SENSORS_CALL(sensors, "nvmlShutdown", (void), );
+}
+
+const sensor_library nvml_library = {
+    "NVML", "cuda", (const char *const[]){"libnvidia-ml.so.1", NULL}, open_card, read_card, next_event, close_card};

@@ -1,0 +1,206 @@
+// A qualification: the stages around a run's cases.
+#include "qualify/qualification.h"
+
+#include "qualify/acceptance.h"
+#include "qualify/identity.h"
+#include "qualify/policy.h"
+#include "qualify/stage.h"
+
+static const double LONGEST_SOAK = 7 * 24 * 3600;
+
+typedef struct level {
+    const char *name, *suite; // with none, the standard suite and the golden files
+    order order;
+} level;
+
+static const level levels[] = {
+    {"quick", "quick", {.memory_patterns = 4, .host_share = 0.02, .duration = 3}},
+    {"standard", NULL, {.memory_patterns = 14, .host_share = 0.1, .duration = 30}},
+    {"soak", NULL, {.memory_patterns = 32, .host_share = 0.25, .duration = 3600}},
+};
+
+typedef struct qualification {
+    const request *request;
+    const run_view *view;
+    level level;
+    policy policy;
+    monitor *monitor;
+    logbook logbook;
+    double start, cases_start;
+    json_t *stages, *spans;
+    const json_t *earlier; // the stages of the run that this one resumes
+} qualification;
+
+static const json_t *device_of(const run_view *view) {
+    return json_object_get(view->crew->greeting, "device");
+}
+
+// A fault that the sensors showed before a run was resumed has not gone away.
+static json_t *read_health(qualification *run) {
+    if (run->monitor)
+        monitor_read(run->monitor, &run->logbook);
+    json_t *now = judge_health(&run->logbook);
+    const json_t *before = named_in(run->earlier, "telemetry");
+    if (grade_of(before) <= grade_of(now) || grade_of(before) < GRADE_SLOW)
+        return now;
+    json_decref(now);
+    return json_deep_copy(before);
+}
+
+// Whatever becomes of this process, what has been found is on the disk.
+static void save_stages(void *context) {
+    qualification *run = context;
+    json_t *saved = json_copy(run->stages);
+    json_array_append_new(saved, read_health(run));
+    for (size_t i = 0; i < json_array_size(run->earlier); i++)
+        if (!named_in(saved, text_at(json_array_get(run->earlier, i), "name")))
+            json_array_append(saved, json_array_get(run->earlier, i));
+    journal_set(run->view->journal, "stages", saved);
+    json_decref(saved);
+}
+
+static void end_stage(qualification *run, json_t *stage, double start) {
+    double now = seconds_now();
+    json_object_set_new(stage, "seconds", json_real(now - start));
+    json_array_append_new(run->spans, json_pack("{s:s,s:f,s:f}", "name", text_at(stage, "name"), "from",
+                                                start - run->start, "to", now - run->start));
+    save_stages(run);
+    fprintf(stderr, "assay: %s: %s: %s, %.1f s\n", text_at(device_of(run->view), "device"), text_at(stage, "name"),
+            text_at(stage, "status"), now - start);
+}
+
+// Why no more stages can run, or NULL.
+static const char *obstacle(const qualification *run) {
+    for (size_t i = 0; run->request->fail_fast && i < json_array_size(run->stages); i++)
+        if (grade_of(json_array_get(run->stages, i)) >= GRADE_SLOW)
+            return "--fail-fast ended the run at its first failure";
+    return !device_of(run->view) ? "the device cannot be used" : interrupted ? "the run was interrupted" : NULL;
+}
+
+static void run_stage(qualification *run, const char *name) {
+    const json_t *earlier = named_in(run->earlier, name);
+    if (grade_of(earlier) == GRADE_PASS || grade_of(earlier) >= GRADE_SLOW) {
+        json_array_append_new(run->stages, json_deep_copy(earlier));
+        return;
+    }
+    json_t *stage = stage_new(name);
+    const char *reason = obstacle(run);
+    json_array_append_new(run->stages, stage);
+    if (reason) {
+        stage_lower(stage, GRADE_SKIP, reason);
+        return;
+    }
+    double start = seconds_now();
+    stage_supervise(stage, &run->view->crew->settings, &run->level.order, save_stages, run);
+    json_decref(read_health(run));
+    gate_on_peak(stage);
+    // A processor's speed is at the mercy of other processes, and its boost is meant to end.
+    if (json_is_false(json_object_get(device_of(run->view), "host")))
+        gate_on_sag(stage, run->logbook.capped_at >= start - run->start);
+    gate_on_baseline(stage, run->view);
+    end_stage(run, stage, start);
+}
+
+static void before_cases(void *context, const run_view *view) {
+    qualification *run = context;
+    run->earlier = journal_get(view->journal, "stages");
+    run->start = seconds_now();
+    run->monitor = monitor_start(device_of(view), run->start, view->crew->settings.timeout);
+    json_decref(read_health(run));
+    run->cases_start = seconds_now();
+}
+
+static json_t *conclude(qualification *run) {
+    const request *request = run->request;
+    json_t *stages = run->stages, *node = NULL;
+    json_array_append_new(stages, read_health(run));
+    json_array_insert_new(stages, 0, describe_identity(device_of(run->view), &run->logbook));
+    if (request->policy)
+        json_array_append_new(stages, policy_judge(&run->policy, stages));
+    int cards = policy_cards(&run->policy);
+    if (cards)
+        json_array_append_new(stages, node = judge_node(json_array_get(stages, 0), cards,
+                                                        request->place.ranks > 1 && !request->place.cards));
+    json_t *acceptance = judge_stages(stages, node, !run->view->problem && !interrupted);
+    json_t *of_node = json_object_get(acceptance, "node");
+    json_t *found = json_object_get(stage_row(json_array_get(stages, 0), "cards in the node"), "value");
+    if (json_is_number(found))
+        json_object_set(of_node, "cards_found", found);
+    if (cards)
+        json_object_set_new(of_node, "cards_expected", json_integer(cards));
+    if (request->policy)
+        json_object_set_new(acceptance, "policy", text_to_json(request->policy));
+    json_object_set_new(acceptance, "level", json_string(run->level.name));
+    json_object_set_new(
+        acceptance, "not_tested",
+        list_untested(stages, run->view, request->paths.count || request->lines.count || request->filters.count));
+    return acceptance;
+}
+
+static json_t *after_cases(void *context, const run_view *view) {
+    qualification *run = context;
+    run->view = view;
+    // The idle workers' memory is wanted for the test of it.
+    process_stop(view->crew->processes, MAX_WORKERS, interrupted);
+    json_t *conformance = judge_cases(view);
+    json_array_append_new(run->stages, conformance);
+    if (device_of(view))
+        end_stage(run, conformance, run->cases_start);
+    for (int i = 0; stage_name_at(i); i++)
+        run_stage(run, stage_name_at(i));
+    json_t *acceptance = conclude(run), *telemetry = describe_telemetry(&run->logbook);
+    json_object_set(telemetry, "spans", run->spans);
+    return json_pack("{s:o,s:O,s:o}", "acceptance", acceptance, "stages", run->stages, "telemetry", telemetry);
+}
+
+static assay_status settle_level(qualification *run, assay_error *error) {
+    const request *request = run->request;
+    spelling spelling = {.word = request->level ? request->level : "standard"};
+    for (int i = 0; i < ASSAY_COUNT(levels); i++) {
+        spelling_offer(&spelling, levels[i].name);
+        if (strcasecmp(levels[i].name, spelling.word) == 0)
+            run->level = levels[i];
+    }
+    if (!run->level.name)
+        return spelling_refuse(&spelling, "level", error);
+    if (request->duration > LONGEST_SOAK)
+        return assay_fail(error, ASSAY_BAD_INPUT, "--duration: the limit is %.0f seconds, a week", LONGEST_SOAK);
+    run->level.order.seed = request->seed;
+    if (request->duration > 0)
+        run->level.order.duration = request->duration;
+    return request->policy ? policy_read(&run->policy, request->policy, error) : ASSAY_OK;
+}
+
+// The faults of NVIDIA's libraries are the same on every card, so they say nothing of this one.
+static assay_status run_with_hook(qualification *run, const char **known, int *exit_status, assay_error *error) {
+    TRY(settle_level(run, error));
+    request request = *run->request;
+    path vendor_faults = home_path("suites/nvidia.known");
+    memcpy((void *)known, (const void *)request.known.at, (size_t)request.known.count * sizeof *known);
+    known[request.known.count] = vendor_faults.text;
+    request.known = (strings){known, request.known.count + 1};
+    request.default_suite = run->level.suite;
+    request.hook = &(run_hook){before_cases, after_cases, run};
+    if (request.settings.choice != BACKENDS_NAMED)
+        request.settings.choice = BACKENDS_ALL;
+    return run_request(&request, exit_status, error);
+}
+
+assay_status qualify_request(const request *request, int *exit_status, assay_error *error) {
+    qualification *run = calloc(1, sizeof *run);
+    const char **known = (const char **)calloc((size_t)request->known.count + 1, sizeof *known);
+    assay_status status = run && known ? ASSAY_OK : out_of_memory(error);
+    if (status == ASSAY_OK) {
+        run->request = request;
+        run->stages = json_array();
+        run->spans = json_array();
+        status = run_with_hook(run, known, exit_status, error);
+        if (run->monitor)
+            monitor_stop(run->monitor);
+        json_decref(run->stages);
+        json_decref(run->spans);
+    }
+    free((void *)known);
+    free(run);
+    return status;
+}

@@ -1,0 +1,69 @@
+// What a stage works with, in the process that it has to itself.
+#ifndef QUALIFY_RIG_H
+#define QUALIFY_RIG_H
+
+#include "qualify/stage.h"
+#include "run/session.h"
+#include <assay/probes.h>
+
+enum { MOST_CHECKSUMS = 512 };
+
+typedef struct rig {
+    session *session;
+    const device *device;
+    bool emulated;
+    const assay_probes *probes;
+    assay_call call; // for the probes
+    order order;
+    int slots; // of the pool, in use
+    assay_mismatches *mismatches;
+    unsigned long long *sums;
+    int sum_count;
+} rig;
+
+// ASSAY_UNSUPPORTED for a device that has no probes.
+assay_status rig_open(rig *rig, session *session, const order *order, assay_error *error);
+// Device memory that lasts until the process ends.
+assay_status rig_allocate(rig *rig, int64_t bytes, void *pointer, assay_error *error);
+// The largest power of two, up to `wanted`, of which `copies` fit in the free memory.
+int64_t rig_room(const rig *rig, int64_t wanted, int copies);
+// These say what a crash or a hang is to be put down to. The device gets one timeout, the host all the time it needs.
+void rig_doing(const rig *rig, const char *doing);
+void rig_on_host(const rig *rig);
+assay_status rig_wait(const rig *rig, assay_error *error);
+
+// Each message is an object with one key: `row`, `series`, or `status` with a `reason`. It is taken over.
+void rig_send(json_t *message);
+#define REPORT(...) rig_send(json_pack("{s:o}", "row", row_to_json(&(struct row){__VA_ARGS__})))
+// Reports a rate in thousands of millions a second, for work whose results were all right.
+void rig_report_rate(const rig *rig, row row, double work, double seconds);
+
+// Enqueues a sweep that checks `expected` and writes `next`. Either may be NULL.
+assay_status rig_sweep(const rig *rig, assay_sweep sweep, const assay_pattern *expected, const assay_pattern *next,
+                       assay_error *error);
+assay_status rig_fill(const rig *rig, void *memory, int64_t bytes, assay_pattern pattern, assay_error *error);
+// Waits, and takes what the sweeps have found since the last time.
+assay_status rig_take_mismatches(const rig *rig, assay_mismatches *found, assay_error *error);
+phrase mismatch_phrase(const assay_mismatch *mismatch);
+
+// Enqueues the checksum of a result, and then poisons it, so that it cannot pass for the next one.
+assay_status rig_checksum(rig *rig, assay_checksum work, assay_error *error);
+
+typedef struct audit {
+    int64_t results, wrong;
+    uint64_t signature; // the same when the same goes wrong again
+} audit;
+
+// Waits, and holds the checksums since the last time against the true one.
+assay_status rig_audit(rig *rig, uint64_t truth, audit *audit, assay_error *error);
+// Reports a row that fails, if any result was wrong, and says whether it did.
+bool report_if_wrong(const char *name, const audit *audit);
+
+// The stages, a file each. ASSAY_UNSUPPORTED skips one, and ASSAY_OUT_OF_MEMORY leaves it undecided.
+assay_status measure_numerics(rig *rig, assay_error *error);
+assay_status test_memory(rig *rig, assay_error *error);
+assay_status measure_bandwidth(rig *rig, assay_error *error);
+assay_status measure_compute(rig *rig, assay_error *error);
+assay_status soak(rig *rig, assay_error *error);
+
+#endif

@@ -1,0 +1,97 @@
+// The stages that use the device: the supervisor's side, and the main function of their processes.
+#include "qualify/stage.h"
+
+#include "qualify/rig.h"
+#include "run/process.h"
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+static const struct {
+    const char *name;
+    assay_status (*run)(rig *rig, assay_error *error);
+    bool multiplies; // so it needs the vendors' libraries, which are slow to load
+} stages[] = {
+    {"numerics", measure_numerics, true}, {"memory", test_memory, false}, {"bandwidth", measure_bandwidth, false},
+    {"compute", measure_compute, true},   {"soak", soak, true},
+};
+
+const char *stage_name_at(int position) {
+    return position < ASSAY_COUNT(stages) ? stages[position].name : NULL;
+}
+
+// Takes one message, and says whether it was the last.
+static bool hear(process *process, json_t *stage) {
+    char text[1 << 16];
+    json_t *message = json_loadb(text, process_receive(process, text, sizeof text), 0, NULL);
+    if (!message) {
+        answer death;
+        process_bury(process, &death);
+        stage_lower(stage, GRADE_ERROR, death.finding.reason);
+        return true;
+    }
+    json_t *row = json_object_get(message, "row"), *series = json_object_get(message, "series");
+    if (row)
+        stage_put(stage, json_incref(row));
+    else if (series)
+        json_object_set(stage, "series", series);
+    else
+        stage_lower(stage, grade_of(message), text_at(message, "reason"));
+    json_decref(message);
+    return !row && !series;
+}
+
+void stage_supervise(json_t *stage, const settings *settings, const order *order, void (*on_finding)(void *context),
+                     void *context) {
+    process process;
+    assay_error error = NO_ERROR;
+    if (process_start_task(&process, settings, text_at(stage, "name"), &error) != ASSAY_OK) {
+        stage_lower(stage, GRADE_SKIP, error.detail);
+        return;
+    }
+    send(process.socket, order, sizeof *order, MSG_NOSIGNAL); // a failure shows as the process's death
+    bool ended = false;
+    while (!ended && process_wait(&process, 1) == 0) {
+        grade before = grade_of(stage);
+        ended = hear(&process, stage);
+        if (grade_of(stage) > before && grade_of(stage) >= GRADE_FAIL)
+            on_finding(context);
+    }
+    if (!ended)
+        stage_lower(stage, GRADE_SKIP, "the run was interrupted");
+    process_stop(&process, 1, !ended);
+}
+
+int stage_main(const char *name) {
+    int position = 0;
+    while (position < ASSAY_COUNT(stages) && strcmp(stages[position].name, name) != 0)
+        position++;
+    settings settings;
+    order order;
+    session session = {.settings = &settings,
+                       .beacon = mmap(NULL, sizeof(beacon), PROT_READ | PROT_WRITE, MAP_SHARED, WORKER_BEACON, 0)};
+    if (position == ASSAY_COUNT(stages) || session.beacon == MAP_FAILED ||
+        recv(WORKER_SOCKET, &settings, sizeof settings, 0) != sizeof settings ||
+        recv(WORKER_SOCKET, &order, sizeof order, 0) != sizeof order) {
+        fputs("assay: `worker` is for assay's own use\n", stderr);
+        return 2;
+    }
+    fcntl(WORKER_SOCKET, F_SETFD, FD_CLOEXEC);
+    if (!stages[position].multiplies && settings.choice == BACKENDS_ALL)
+        settings.choice = BACKENDS_OWN;
+    rig rig;
+    assay_error error = NO_ERROR;
+    assay_status status = session_open(&session, &error);
+    if (status == ASSAY_OK)
+        status = rig_open(&rig, &session, &order, &error);
+    if (status == ASSAY_OK)
+        status = stages[position].run(&rig, &error);
+    if (status != ASSAY_OK && status != ASSAY_UNSUPPORTED && status != ASSAY_OUT_OF_MEMORY) {
+        error.category = status;
+        session_abandon(&session, &error);
+    }
+    grade grade = status == ASSAY_OK ? GRADE_PASS : status == ASSAY_UNSUPPORTED ? GRADE_SKIP : GRADE_UNKNOWN;
+    rig_send(json_pack("{s:s,s:o}", "status", grade_name(grade), "reason", text_to_json(error.detail)));
+    session_close(&session);
+    return 0;
+}

@@ -1,0 +1,94 @@
+// The backend `plain` of the device `card`: add of f32, and matmul of matrices. Its faults:
+//   bad-add       add's last element is wrong                 flips       of each million products' elements, one has
+//   bad-operand   one pair of inputs in 16 gives a wrong product            its lowest bit flipped
+//   narrow        sums of halves keep 16 bits                 truncates   sums of halves round toward zero
+#include "device.h"
+
+#include <assay/element.h>
+#include <assay/probes.h>
+
+enum { LONGEST_ROW = 256, FLIPS_EVERY = 1000000 };
+// So slow that a soak of half a minute is a hundred products.
+static const double FLOPS_PER_SECOND = 1.6e7, LAUNCH_SECONDS = 2e-6;
+
+static assay_status supports_add(const assay_call *call, assay_error *error) {
+    int64_t count = assay_element_count(call->outputs[0]);
+    bool alike = assay_element_count(call->inputs[0]) == count && assay_element_count(call->inputs[1]) == count;
+    return alike ? ASSAY_OK : assay_fail(error, ASSAY_UNSUPPORTED, "it does not broadcast");
+}
+
+static assay_status add(const assay_call *call, assay_error *error) {
+    (void)error;
+    const float *a = call->inputs[0]->data, *b = call->inputs[1]->data;
+    float *out = call->outputs[0]->data;
+    int64_t count = assay_element_count(call->outputs[0]);
+    for (int64_t i = 0; i < count; i++)
+        out[i] = a[i] + b[i];
+    if (count && has("bad-add"))
+        out[count - 1] += 1;
+    spend(LAUNCH_SECONDS + 12.0 * (double)count / BYTES_PER_SECOND);
+    return ASSAY_OK;
+}
+
+static assay_status supports_matmul(const assay_call *call, assay_error *error) {
+    for (int i = 0; i < 2; i++)
+        if (call->inputs[i]->ndim != 2 || !assay_element_count(call->inputs[i]) ||
+            call->inputs[i]->shape[1] > LONGEST_ROW)
+            return assay_fail(error, ASSAY_UNSUPPORTED, "it takes only matrices of 1 to %d columns", LONGEST_ROW);
+    return ASSAY_OK;
+}
+
+// The sums are of f64. `digits`, unless it is 0, is how many bits of each partial sum are left, rounding toward zero.
+static void multiply_row(const assay_value *a, const assay_value *b, int64_t terms, int64_t columns, int digits,
+                         assay_value *sums) {
+    memset(sums, 0, (size_t)columns * sizeof *sums);
+    for (int64_t term = 0; term < terms; term++) {
+        double factor = a[term].real;
+#pragma omp simd
+        for (int64_t column = 0; column < columns; column++)
+            sums[column].real += factor * b[term * columns + column].real;
+        for (int64_t column = 0; digits && column < columns; column++)
+            sums[column].integer &= -(INT64_C(1) << (53 - digits));
+    }
+}
+
+static assay_status matmul(const assay_call *call, assay_error *error) {
+    (void)error;
+    static assay_value b[LONGEST_ROW * LONGEST_ROW];
+    static int64_t made;
+    const DLTensor *out = call->outputs[0];
+    int64_t rows = out->shape[0], columns = out->shape[1], terms = call->inputs[0]->shape[1];
+    bool of_halves = ASSAY_ONLY(call->dtype) & ASSAY_HALVES;
+    int digits = of_halves && has("narrow") ? 16 : of_halves && has("truncates") ? 24 : 0;
+    assay_value a[LONGEST_ROW] = {{0}}, sums[LONGEST_ROW];
+    assay_read(call->inputs[1], 0, terms * columns, b);
+    for (int64_t row = 0; row < rows; row++) {
+        assay_read(call->inputs[0], row * terms, terms, a);
+        multiply_row(a, b, terms, columns, digits, sums);
+        assay_write(out, row * columns, columns, sums);
+    }
+    char *elements = out->data;
+    if (has("bad-operand") && assay_mix((uint64_t)a[0].integer, (uint64_t)b[0].integer) % 16 == 0)
+        *elements ^= 1;
+    int64_t due = FLIPS_EVERY - 1 - made % FLIPS_EVERY;
+    if (has("flips") && due < rows * columns)
+        elements[due * assay_element_bytes(out)] ^= 1;
+    made += rows * columns;
+    spend(2.0 * (double)(rows * columns * terms) / FLOPS_PER_SECOND);
+    return ASSAY_OK;
+}
+
+const assay_plugin *assay_plugin_entry(void) {
+    static const assay_kernel kernels[] = {
+        {ASSAY_KERNEL("add", ASSAY_ONLY(ASSAY_F32), add), .supports = supports_add, .contiguous = true},
+        {ASSAY_KERNEL("matmul", ASSAY_FLOATS, matmul), .supports = supports_matmul, .contiguous = true}};
+    static const assay_backend backend = {
+        .size = sizeof backend, .name = "plain", .device = "card", .kernels = kernels, .kernel_count = 2};
+    static const assay_plugin plugin = {.size = sizeof plugin,
+                                        .abi_version = ASSAY_ABI_VERSION,
+                                        .backends = &backend,
+                                        .backend_count = 1,
+                                        .devices = &card_device,
+                                        .device_count = 1};
+    return &plugin;
+}
