@@ -3,27 +3,32 @@
 
 #include "results/speed.h"
 
-// Sound cards reach 75 to 93% of the peak, the fewest where ECC takes some of the bandwidth. One whose memory runs at
-// half its clock cannot reach the floor.
+// An H100 copies at 91% of its peak and an H200 at 88%. The floor leaves room for memory that spends bandwidth on ECC,
+// and one that runs at half its clock cannot reach it.
 static const double LEAST_OF_PEAK = 0.6;
 // Percentages. As a card warms, it leaks more current, so under a power limit its clock falls further.
 static const double LEAST_KEPT = 85, LEAST_KEPT_WHEN_CAPPED = 75;
 
 void gate_on_peak(json_t *bandwidth) {
     double peak = number_at(stage_row(bandwidth, "theoretical peak"), "value"), best = NAN;
-    const json_t *rows = json_object_get(bandwidth, "rows");
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        if (json_is_true(json_object_get(json_array_get(rows, i), "headline")))
-            best = fmax(best, number_at(json_array_get(rows, i), "value"));
-    if (isnan(best / peak))
+    EACH_ITEM(row, json_object_get(bandwidth, "rows")) {
+        if (flag_at(row, "headline"))
+            best = fmax(best, number_at(row, "value"));
+    }
+    // Some runtimes leave a multiplier out of the memory's clock, and a peak that is too low holds nothing.
+    if (!(best <= peak))
         return;
     STAGE_ADD(bandwidth, .name = "share of the peak", .value = 100 * best / peak, .unit = "%");
     stage_require_speed(bandwidth, stage_row(bandwidth, "share of the peak"), 100 * LEAST_OF_PEAK, NULL);
 }
 
-void gate_on_sag(json_t *soak, bool power_capped) {
-    stage_require_speed(soak, stage_row(soak, "speed kept"), power_capped ? LEAST_KEPT_WHEN_CAPPED : LEAST_KEPT,
-                        power_capped ? "under the power limit" : NULL);
+void gate_on_sag(json_t *soak, const logbook *logbook, double since) {
+    bool is_unknown = !logbook->is_current[GAUGE_POWER_CAPPED], is_capped = logbook->capped_at >= since;
+    stage_require_speed(soak, stage_row(soak, "speed kept"),
+                        is_capped || is_unknown ? LEAST_KEPT_WHEN_CAPPED : LEAST_KEPT,
+                        is_capped    ? "under the power limit"
+                        : is_unknown ? "it may be under its power limit"
+                                     : NULL);
 }
 
 static speed speed_of(const json_t *row) {
@@ -32,9 +37,7 @@ static speed speed_of(const json_t *row) {
 
 void gate_on_baseline(json_t *stage, const run_view *view) {
     const json_t *earlier = named_in(json_object_get(view->baseline, "stages"), text_at(stage, "name"));
-    const json_t *rows = json_object_get(stage, "rows");
-    for (size_t i = 0; i < json_array_size(rows); i++) {
-        json_t *row = json_array_get(rows, i);
+    EACH_ITEM(row, json_object_get(stage, "rows")) {
         speed usual = speed_of(stage_row(earlier, text_at(row, "name")));
         if (flag_at(row, "headline"))
             stage_require_speed(stage, row, usual.value / (1 + speed_allowance(speed_of(row), usual, view->tolerance)),
@@ -68,18 +71,24 @@ json_t *judge_cases(const run_view *view) {
     return stage;
 }
 
-json_t *judge_node(const json_t *identity, int cards_expected, bool counted_later) {
-    double found = number_at(stage_row(identity, "cards in the node"), "value");
-    row row = {.name = "gpus per node", .value = found, .grade = found == cards_expected ? GRADE_PASS : GRADE_FAIL};
+double cards_found(const card_facts *facts, const place *place) {
+    return isnan(facts->cards_in_node) && place->cards ? place->cards : facts->cards_in_node;
+}
+
+json_t *judge_node(const card_facts *facts, const place *place, int cards_expected) {
+    double found = cards_found(facts, place);
     phrase limit = phrase_of("%d", cards_expected);
-    row.limit = limit.text;
-    if (counted_later && row.grade != GRADE_PASS) {
+    row row = {"gpus per node", found, .limit = limit.text, .grade = found == cards_expected ? GRADE_PASS : GRADE_FAIL};
+    if (place->ranks && !place->cards && !(found >= cards_expected)) {
         row.value = NAN;
         row.grade = GRADE_INFO;
         row.note = "a rank may not see them all, so `assay merge` counts them";
     } else if (isnan(found)) {
         row.grade = GRADE_UNKNOWN;
-        row.note = "the cards cannot be counted without NVML or ROCm SMI";
+        row.note = "without NVML or ROCm SMI, only --device KIND:all counts the cards";
+    } else if (row.grade == GRADE_PASS && facts->hidden_cards && !place->ranks) {
+        row.grade = GRADE_UNKNOWN;
+        row.note = "the driver lists them, but some are hidden from this process, or lost";
     }
     json_t *stage = stage_new("node"), *made = row_to_json(&row);
     stage_lower(stage, row.grade, row_phrase(made).text);
@@ -100,9 +109,7 @@ static unsigned add_reasons(json_t *reasons, const json_t *stage) {
     json_array_append_new(reasons,
                           json_pack("{s:s,s:s,s:s}", "stage", name, "status", grade_name(own), "text", reason));
     unsigned grades = bit_of(own);
-    const json_t *rows = json_object_get(stage, "rows");
-    for (size_t i = 0; i < json_array_size(rows); i++) {
-        const json_t *row = json_array_get(rows, i);
+    EACH_ITEM(row, json_object_get(stage, "rows")) {
         // What is unknown matters only where it has a limit to meet in a policy.
         bool matters = grade_of(row) >= (strcmp(name, "policy") == 0 ? GRADE_UNKNOWN : GRADE_SLOW);
         if (!matters || strcmp(row_phrase(row).text, reason) == 0)
@@ -121,8 +128,7 @@ static const char *verdict_for(unsigned grades) {
 json_t *judge_stages(const json_t *stages, const json_t *node, bool is_complete) {
     json_t *reasons = json_array();
     unsigned of_card = 0, of_node = 0;
-    for (size_t i = 0; i < json_array_size(stages); i++) {
-        const json_t *stage = json_array_get(stages, i);
+    EACH_ITEM(stage, stages) {
         *(stage == node ? &of_node : &of_card) |= add_reasons(reasons, stage);
     }
     if (!is_complete && !(of_card & bit_of(GRADE_SKIP))) {
@@ -137,44 +143,4 @@ json_t *judge_stages(const json_t *stages, const json_t *node, bool is_complete)
                                                  : EXIT_PASSED;
     return json_pack("{s:s,s:i,s:{s:s},s:{s:s},s:o}", "verdict", verdict_for(of_node), "exit_status", status, "card",
                      "verdict", verdict_for(of_card), "node", "verdict", verdict_for(of_node), "reasons", reasons);
-}
-
-static void add_text(json_t *list, phrase text) {
-    json_array_append_new(list, text_to_json(text.text));
-}
-
-static void add_unknown_rows(json_t *list, const json_t *stage, const char *what) {
-    const json_t *rows = json_object_get(stage, "rows");
-    phrase names = {""};
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        if (json_is_null(json_object_get(json_array_get(rows, i), "value")))
-            APPEND(names.text, "%s%s", *names.text ? ", " : "", text_at(json_array_get(rows, i), "name"));
-    if (*names.text)
-        add_text(list, phrase_of("%s: %s", what, names.text));
-}
-
-json_t *list_untested(const json_t *stages, const run_view *view, bool chose_cases) {
-    json_t *list = json_pack("[s,s,s]", "the network fabric, and collectives between cards or nodes",
-                             "storage, and the memory that was not free or was left out",
-                             "units that no backend uses, such as video engines and fp8 or int8 matrix units");
-    const json_t *telemetry = named_in(stages, "telemetry"), *bandwidth = named_in(stages, "bandwidth");
-    if (chose_cases)
-        add_text(list, phrase_of("the level's own cases: the command line chose others"));
-    for (const char *line = text_at(view->crew->greeting, "absent"); *line; line += strspn(line, "\n")) {
-        add_text(list, phrase_of("%.*s", (int)strcspn(line, "\n"), line));
-        line += strcspn(line, "\n");
-    }
-    if (grade_of(telemetry) == GRADE_SKIP)
-        add_text(list, phrase_of("temperature, power and ECC errors: %s", text_at(telemetry, "reason")));
-    add_unknown_rows(list, telemetry, "what the sensors do not tell");
-    add_unknown_rows(list, bandwidth, "copies to cards that could not be used");
-    if (!stage_row(bandwidth, "share of the peak"))
-        add_text(list, phrase_of("bandwidth against a theoretical peak"));
-    if (grade_of(stage_row(named_in(stages, "soak"), "speed kept")) == GRADE_INFO)
-        add_text(list, phrase_of("whether speed sags under load"));
-    if (!view->baseline)
-        add_text(list, phrase_of("speed against a known-good run: there is no --baseline"));
-    if (!view->has_neighbours && number_at(stage_row(named_in(stages, "identity"), "cards in the node"), "value") > 1)
-        add_text(list, phrase_of("the node's other cards, and its power and cooling with all of them under load"));
-    return list;
 }

@@ -21,8 +21,10 @@ static void add_reading(json_t *stage, row row) {
 static void add_counter(json_t *stage, const logbook *logbook, const char *name, gauge gauge, double limit) {
     phrase note = phrase_of("new in this run; there were %.0f before it", logbook->first[gauge]);
     phrase most = phrase_of(limit > 0 ? "at most %.0f" : "%.0f", limit);
+    // A count that could not be read at the end may have risen unseen.
+    bool is_known = logbook->is_current[gauge] || logbook->rise[gauge] > limit;
     add_reading(stage, (row){.name = name,
-                             .value = logbook->rise[gauge],
+                             .value = is_known ? logbook->rise[gauge] : NAN,
                              .limit = isnan(limit) ? NULL : most.text,
                              .note = note.text,
                              .grade = isnan(limit)                   ? GRADE_INFO

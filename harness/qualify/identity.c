@@ -15,6 +15,7 @@ static void describe_card(json_t *stage, const json_t *device, const logbook *lo
     const card_facts *facts = &logbook->facts;
     double width = logbook->highest[GAUGE_LINK_WIDTH];
     phrase narrow = phrase_of("the card and its slot can do %.0f", facts->widest_link);
+    phrase hidden = phrase_of("%d of them are hidden from this process, or lost", facts->hidden_cards);
     add_fact(stage, (row){"uuid", .text = text_at(device, "uuid")});
     add_fact(stage, (row){"serial", .text = facts->serial});
     add_fact(stage, (row){"pci address", .text = text_at(device, "pci_address")});
@@ -23,7 +24,8 @@ static void describe_card(json_t *stage, const json_t *device, const logbook *lo
     add_fact(stage, (row){"firmware", .text = facts->firmware});
     add_fact(stage, (row){"ecc mode", .text = facts->ecc_mode});
     add_fact(stage, (row){"power limit", .value = facts->power_limit, .unit = "W"});
-    add_fact(stage, (row){"cards in the node", .value = facts->cards_in_node});
+    add_fact(stage, (row){"cards in the node", .value = facts->cards_in_node,
+                          .note = facts->hidden_cards ? hidden.text : NULL});
     add_fact(stage, (row){"driver", .text = facts->driver});
     add_fact(stage, (row){"driver interface", .text = text_at(device, "driver")});
     add_fact(stage, (row){"runtime", .text = text_at(device, "runtime")});
@@ -38,14 +40,12 @@ json_t *describe_identity(const json_t *device, const logbook *logbook) {
     add_fact(stage, (row){"model", .text = text_at(device, "name")});
     add_fact(stage, (row){"architecture", .text = text_at(device, "architecture")});
     add_fact(stage, (row){"processors", .value = number_at(device, "processors")});
-    add_fact(stage, (row){"memory", .value = round(1e-7 * number_at(device, "memory_bytes")) / 100, .unit = "GB"});
+    add_fact(stage, (row){"memory", .value = round(1e-6 * number_at(device, "memory_bytes")) / 1000, .unit = "GB"});
     if (*text_at(device, "uuid") || *text_at(device, "pci_address"))
         describe_card(stage, device, logbook);
     else if (*text_at(device, "driver"))
         add_fact(stage, (row){"driver", .text = text_at(device, "driver")});
-    const json_t *backends = json_object_get(device, "backends");
-    for (size_t i = 0; i < json_array_size(backends); i++) {
-        const json_t *backend = json_array_get(backends, i);
+    EACH_ITEM(backend, json_object_get(device, "backends")) {
         if (*text_at(backend, "version"))
             STAGE_ADD(stage, .name = phrase_of("backend %s", text_at(backend, "name")).text,
                       .text = text_at(backend, "version"));

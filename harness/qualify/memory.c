@@ -4,6 +4,8 @@
 enum { GRAIN_BYTES = 8 * ASSAY_PROBE_GRAIN, MOST_BLOCKS = 1024, EMULATED_BYTES = 1 << 20, ENOUGH_MISMATCHES = 1000 };
 // Others may take some of the memory while it is allocated. Below the second share, the test is too thin to count.
 static const double DEVICE_SHARE = 0.9, LEAST_OF_WANTED = 0.9;
+// Of a card's whole memory. With less, another process is using the card.
+static const double LEAST_OF_ALL = 0.5;
 
 typedef struct expanse {
     rig *rig;
@@ -114,5 +116,9 @@ assay_status test_memory(rig *rig, assay_error *error) {
     session_signal(rig->session, 0, "releasing memory", SETUP_TIMEOUTS);
     for (int i = 0; i < expanse.count; i++)
         device->driver->release(device->context, &expanse.blocks[i]);
+    if (status == ASSAY_OK && !device->is_host && !rig->emulated &&
+        (double)expanse.bytes < LEAST_OF_ALL * (double)device->facts.memory_bytes)
+        return assay_fail(error, ASSAY_OUT_OF_MEMORY,
+                          "less than half of the card's memory could be tested: end the processes that use it");
     return status;
 }

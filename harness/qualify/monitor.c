@@ -1,6 +1,7 @@
 // Reads a card's sensors throughout a run.
 #include "qualify/monitor.h"
 
+#include "run/session.h"
 #include <pthread.h>
 
 static const double SAMPLE_SECONDS = 0.5;
@@ -40,7 +41,7 @@ static void keep_sample(logbook *logbook, const double *readings) {
 static void log_sample(logbook *logbook, const double *readings, double seconds) {
     logbook->seconds = seconds;
     for (gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
-        if (isnan(readings[gauge]))
+        if (!(logbook->is_current[gauge] = !isnan(readings[gauge])))
             continue;
         bool is_first = isnan(logbook->first[gauge]);
         logbook->first[gauge] = is_first ? readings[gauge] : logbook->first[gauge];
@@ -117,16 +118,10 @@ static void *watch(void *context) {
     return NULL;
 }
 
-monitor *monitor_start(const json_t *device, double start, double patience) {
+monitor *monitor_new(void) {
     monitor *monitor = calloc(1, sizeof *monitor);
     if (!monitor)
         return NULL;
-    const char *name = text_at(device, "device");
-    monitor->kind = phrase_of("%.*s", (int)strcspn(name, ":"), name);
-    monitor->uuid = phrase_of("%s", text_at(device, "uuid"));
-    monitor->pci_address = phrase_of("%s", text_at(device, "pci_address"));
-    monitor->start = start;
-    monitor->patience = patience;
     logbook *logbook = &monitor->logbook;
     logbook->stride = 1;
     logbook->capped_at = logbook->facts.power_limit = logbook->facts.widest_link = logbook->facts.cards_in_node = NAN;
@@ -140,17 +135,26 @@ monitor *monitor_start(const json_t *device, double start, double patience) {
     pthread_cond_init(&monitor->changed, &monotonic);
     pthread_condattr_destroy(&monotonic);
     pthread_mutex_init(&monitor->lock, NULL);
-    bool is_card = *monitor->uuid.text || *monitor->pci_address.text;
-    logbook->problem = phrase_of(!device    ? "the device cannot be used"
-                                 : !is_card ? "the device is no card: it has no UUID or PCI address"
-                                            : "the sensors have not been read");
-    monitor->has_thread = is_card && pthread_create(&monitor->thread, NULL, watch, monitor) == 0;
     return monitor;
+}
+
+void monitor_start(monitor *monitor, const json_t *device, double start, double patience) {
+    const char *name = text_at(device, "device");
+    monitor->kind = phrase_of("%.*s", (int)strcspn(name, ":"), name);
+    monitor->uuid = phrase_of("%s", text_at(device, "uuid"));
+    monitor->pci_address = phrase_of("%s", text_at(device, "pci_address"));
+    monitor->start = start;
+    monitor->patience = patience;
+    bool is_card = *monitor->uuid.text || *monitor->pci_address.text;
+    monitor->logbook.problem = phrase_of(!device    ? "the device cannot be used"
+                                         : !is_card ? "the device is no card: it has no UUID or PCI address"
+                                                    : "the sensors have not been read");
+    monitor->has_thread = is_card && pthread_create(&monitor->thread, NULL, watch, monitor) == 0;
 }
 
 // With the lock held. A library that has hung once is not waited for again.
 static void await(monitor *monitor, int64_t answer) {
-    double deadline = seconds_now() + monitor->patience;
+    double deadline = seconds_now() + monitor->patience * (monitor->logbook.samples ? 1 : SETUP_TIMEOUTS);
     pthread_cond_broadcast(&monitor->changed);
     while (monitor->has_thread && !monitor->ended && !monitor->logbook.hangs && monitor->answered < answer)
         monitor->logbook.hangs = !wait_until(monitor, deadline);

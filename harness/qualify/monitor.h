@@ -16,8 +16,9 @@ typedef struct logbook {
     card_facts facts;
     int64_t samples;
     double first[GAUGE_COUNT], last[GAUGE_COUNT], highest[GAUGE_COUNT], total[GAUGE_COUNT];
-    double rise[GAUGE_COUNT];  // the sum of the steps up, which a counter that is reset cannot hide
-    double capped_at, seconds; // since the start: when the power limit last held the clock down, and the last sample
+    bool is_current[GAUGE_COUNT]; // the last sample had it
+    double rise[GAUGE_COUNT];     // the sum of the steps up, which a counter that is reset cannot hide
+    double capped_at, seconds;    // since the start: when the power limit last held the clock down, and the last sample
     card_event events[MOST_EVENTS]; // one of each name
     int event_count;
     // Every `stride`th sample.
@@ -30,8 +31,10 @@ typedef struct logbook {
 
 typedef struct monitor monitor;
 
-// `device` is as in the environment, or NULL. Times count from `start`. NULL when out of memory.
-monitor *monitor_start(const json_t *device, double start, double patience);
+// NULL when out of memory. monitor_stop frees it, whether or not it was started.
+monitor *monitor_new(void);
+// `device` is as in the environment, or NULL. Times count from `start`.
+void monitor_start(monitor *monitor, const json_t *device, double start, double patience);
 // Waits, for `patience` seconds at most, for a fresh sample, and copies the logbook.
 void monitor_read(monitor *monitor, logbook *logbook);
 void monitor_stop(monitor *monitor);

@@ -38,15 +38,18 @@ static void read_text(const sensors *sensors, const char *function, char *text, 
         *text = '\0';
 }
 
-// A job's control group hides the other cards from NVML, and not from the driver's list.
-static double count_cards(const sensors *sensors) {
+// The driver's list also has the cards that a job's control group hides, and those that have fallen off the bus.
+static void count_cards(const sensors *sensors, const char *pci_address, card_facts *facts) {
     unsigned count = 0;
+    if (SENSORS_CALL(sensors, "nvmlDeviceGetCount_v2", (unsigned *), &count))
+        return;
     glob_t listed = {0};
     glob("/proc/driver/nvidia/gpus/*", 0, NULL, &listed);
-    int failed = SENSORS_CALL(sensors, "nvmlDeviceGetCount_v2", (unsigned *), &count);
-    double cards = failed ? NAN : fmax(count, (double)listed.gl_pathc);
+    for (size_t i = 0; i < listed.gl_pathc; i++)
+        if (listed.gl_pathc > count && strcasecmp(basename(listed.gl_pathv[i]), pci_address) == 0)
+            facts->hidden_cards = (int)(listed.gl_pathc - count);
     globfree(&listed);
-    return cards;
+    facts->cards_in_node = (double)count + facts->hidden_cards;
 }
 
 static void describe(sensors *sensors, card_facts *facts) {
@@ -59,7 +62,6 @@ static void describe(sensors *sensors, card_facts *facts) {
         APPEND(facts->ecc_mode, now ? "on" : "off");
     facts->power_limit = read_number(sensors, "nvmlDeviceGetEnforcedPowerLimit") / 1000;
     facts->widest_link = read_number(sensors, "nvmlDeviceGetMaxPcieLinkWidth");
-    facts->cards_in_node = count_cards(sensors);
     facts->has_events = !SENSORS_CALL(sensors, "nvmlEventSetCreate", (void **), &sensors->events) &&
                         !SENSORS_CALL(sensors, "nvmlDeviceRegisterEvents", (void *, unsigned long long, void *),
                                       sensors->card, EVENT_XID, sensors->events);
@@ -76,6 +78,7 @@ static assay_status open_card(sensors *sensors, const char *uuid, const char *pc
                                        pci_address, &sensors->card)))
         return assay_fail(error, ASSAY_UNSUPPORTED, "it has no card with this UUID or PCI address");
     describe(sensors, facts);
+    count_cards(sensors, pci_address, facts);
     return ASSAY_OK;
 }
 

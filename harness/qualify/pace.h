@@ -2,9 +2,9 @@
 #ifndef QUALIFY_PACE_H
 #define QUALIFY_PACE_H
 
-#include "qualify/rows.h"
+#include "qualify/stage.h"
 
-enum { MOST_LOADS = 5 };
+enum { MOST_LOADS = 2 * MAX_BACKENDS + 3 };
 
 typedef struct lap {
     double ended;               // seconds into the soak

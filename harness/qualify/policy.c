@@ -142,7 +142,7 @@ static assay_status read_rule(char *line, int number, void *context, assay_error
 }
 
 assay_status policy_read(policy *policy, const char *path, assay_error *error) {
-    *policy = (struct policy){.path = path};
+    *policy = (struct policy){0};
     TRY(read_lines(path, read_rule, policy, error));
     for (int key = 0; key < ASSAY_COUNT(keys); key++)
         if (policy->rules[key].line)
@@ -156,9 +156,8 @@ int policy_cards(const policy *policy) {
 
 // Of the rows that match, one with no value, or else the lowest.
 static const json_t *worst_row(const json_t *stage, const char *glob) {
-    const json_t *rows = json_object_get(stage, "rows"), *worst = NULL;
-    for (size_t i = 0; i < json_array_size(rows); i++) {
-        const json_t *row = json_array_get(rows, i);
+    const json_t *worst = NULL;
+    EACH_ITEM(row, json_object_get(stage, "rows")) {
         if (fnmatch(glob, text_at(row, "name"), 0) == 0 &&
             (!worst || isnan(number_at(row, "value")) || number_at(row, "value") < number_at(worst, "value")))
             worst = row;

@@ -7,7 +7,6 @@
 enum { MOST_RULES = 32 };
 
 typedef struct policy {
-    const char *path;
     // By the place of their key in the table.
     struct {
         int line; // 0 where the file has no such rule

@@ -6,8 +6,8 @@ enum { NARROW_DIGITS = 11 };
 
 int64_t product_side(const rig *rig) {
     int64_t side = rig->emulated ? 128 : rig->device->is_host ? 1024 : WIDEST_ROW;
-    // The soak holds four products, with 52 bytes for each element, and other things.
-    while (side > 128 && side * side > rig_room(rig, INT64_MAX / 2, 128))
+    // Three matrices of f64 take less than half of the memory.
+    while (side > 128 && side * side > rig_room(rig, INT64_MAX / 2, 64))
         side /= 2;
     return side;
 }
@@ -27,9 +27,12 @@ assay_status product_open(product *product, rig *rig, assay_dtype dtype, int64_t
                             dtype == ASSAY_F64 ? "f64" : "f32");
     TRY(case_parse(&rig->session->registry.ops, line.text, &product->parsed, error));
     product->workspace_slot = rig->slots++;
-    TRY(rig_allocate(rig, bytes_of(product, 0), (void *)&product->a, error));
-    TRY(rig_allocate(rig, bytes_of(product, 1), (void *)&product->b, error));
-    TRY(rig_allocate(rig, bytes_of(product, 2), (void *)&product->out, error));
+    for (int i = 0; i < ASSAY_COUNT(rig->matrices); i++)
+        if (!rig->matrices[i])
+            TRY(rig_allocate(rig, side * side * (int64_t)sizeof(double), (void *)&rig->matrices[i], error));
+    product->a = rig->matrices[0];
+    product->b = rig->matrices[1];
+    product->out = rig->matrices[2];
     // A kernel's set-up may try itself out on the operands.
     return product_draw(product, (uint64_t)rig->order.seed, error);
 }

@@ -5,7 +5,7 @@
 #include "qualify/numbers.h"
 #include "qualify/rig.h"
 
-// It must not move while it is open.
+// It must not move while it is open. All products of a stage have one side and the same memory.
 typedef struct product {
     rig *rig;
     int64_t side;

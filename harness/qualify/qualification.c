@@ -4,6 +4,7 @@
 #include "qualify/acceptance.h"
 #include "qualify/identity.h"
 #include "qualify/policy.h"
+#include "qualify/scope.h"
 #include "qualify/stage.h"
 
 static const double LONGEST_SOAK = 7 * 24 * 3600;
@@ -28,6 +29,8 @@ typedef struct qualification {
     logbook logbook;
     double start, cases_start;
     json_t *stages, *spans;
+    const json_t *running; // the last of the stages, while it is under way
+    grade saved_health, saved_running;
     const json_t *earlier; // the stages of the run that this one resumes
 } qualification;
 
@@ -37,8 +40,7 @@ static const json_t *device_of(const run_view *view) {
 
 // A fault that the sensors showed before a run was resumed has not gone away.
 static json_t *read_health(qualification *run) {
-    if (run->monitor)
-        monitor_read(run->monitor, &run->logbook);
+    monitor_read(run->monitor, &run->logbook);
     json_t *now = judge_health(&run->logbook);
     const json_t *before = named_in(run->earlier, "telemetry");
     if (grade_of(before) <= grade_of(now) || grade_of(before) < GRADE_SLOW)
@@ -47,16 +49,30 @@ static json_t *read_health(qualification *run) {
     return json_deep_copy(before);
 }
 
-// Whatever becomes of this process, what has been found is on the disk.
-static void save_stages(void *context) {
-    qualification *run = context;
-    json_t *saved = json_copy(run->stages);
-    json_array_append_new(saved, read_health(run));
-    for (size_t i = 0; i < json_array_size(run->earlier); i++)
-        if (!named_in(saved, text_at(json_array_get(run->earlier, i), "name")))
-            json_array_append(saved, json_array_get(run->earlier, i));
+// Whatever becomes of this process, what has been found is on the disk. A stage that is under way counts only once it
+// has failed, so that a resumed run does not take it for done.
+static void save_stages(qualification *run) {
+    json_t *saved = json_copy(run->stages), *health = read_health(run);
+    if (run->running && grade_of(run->running) < GRADE_SLOW)
+        json_array_remove(saved, json_array_size(saved) - 1);
+    run->saved_health = grade_of(health);
+    run->saved_running = grade_of(run->running);
+    json_array_append_new(saved, health);
+    EACH_ITEM(stage, run->earlier) {
+        if (!named_in(saved, text_at(stage, "name")))
+            json_array_append(saved, stage);
+    }
     journal_set(run->view->journal, "stages", saved);
     json_decref(saved);
+}
+
+static void save_faults(void *context) {
+    qualification *run = context;
+    json_t *health = read_health(run);
+    if (grade_of(health) > run->saved_health ||
+        (grade_of(run->running) >= GRADE_SLOW && run->saved_running < GRADE_SLOW))
+        save_stages(run);
+    json_decref(health);
 }
 
 static void end_stage(qualification *run, json_t *stage, double start) {
@@ -91,12 +107,14 @@ static void run_stage(qualification *run, const char *name) {
         return;
     }
     double start = seconds_now();
-    stage_supervise(stage, &run->view->crew->settings, &run->level.order, save_stages, run);
+    run->running = stage;
+    stage_supervise(stage, &run->view->crew->settings, &run->level.order, save_faults, run);
+    run->running = NULL;
     json_decref(read_health(run));
     gate_on_peak(stage);
     // A processor's speed is at the mercy of other processes, and its boost is meant to end.
     if (json_is_false(json_object_get(device_of(run->view), "host")))
-        gate_on_sag(stage, run->logbook.capped_at >= start - run->start);
+        gate_on_sag(stage, &run->logbook, start - run->start);
     gate_on_baseline(stage, run->view);
     end_stage(run, stage, start);
 }
@@ -105,9 +123,22 @@ static void before_cases(void *context, const run_view *view) {
     qualification *run = context;
     run->earlier = journal_get(view->journal, "stages");
     run->start = seconds_now();
-    run->monitor = monitor_start(device_of(view), run->start, view->crew->settings.timeout);
+    monitor_start(run->monitor, device_of(view), run->start, view->crew->settings.timeout);
     json_decref(read_health(run));
     run->cases_start = seconds_now();
+}
+
+// One card can reject its node, but cannot accept one that has others.
+static void describe_node(const qualification *run, json_t *node) {
+    double found = cards_found(&run->logbook.facts, &run->request->place);
+    if (!isnan(found))
+        json_object_set_new(node, "cards_found", json_integer((json_int_t)found));
+    if (policy_cards(&run->policy))
+        json_object_set_new(node, "cards_expected", json_integer(policy_cards(&run->policy)));
+    if (text_is(node, "verdict", "accepted") && (found > 1 || run->view->has_neighbours)) {
+        json_object_set_new(node, "verdict", json_string("inconclusive"));
+        json_object_set_new(node, "reason", json_string("this report is of one of its cards"));
+    }
 }
 
 static json_t *conclude(qualification *run) {
@@ -119,15 +150,10 @@ static json_t *conclude(qualification *run) {
         json_array_append_new(stages, policy_judge(&run->policy, stages));
     int cards = policy_cards(&run->policy);
     if (cards)
-        json_array_append_new(stages, node = judge_node(json_array_get(stages, 0), cards,
-                                                        request->place.ranks > 1 && !request->place.cards));
+        json_array_append_new(stages, node = judge_node(&run->logbook.facts, &request->place, cards));
+    summarise_stages(stages);
     json_t *acceptance = judge_stages(stages, node, !run->view->problem && !interrupted);
-    json_t *of_node = json_object_get(acceptance, "node");
-    json_t *found = json_object_get(stage_row(json_array_get(stages, 0), "cards in the node"), "value");
-    if (json_is_number(found))
-        json_object_set(of_node, "cards_found", found);
-    if (cards)
-        json_object_set_new(of_node, "cards_expected", json_integer(cards));
+    describe_node(run, json_object_get(acceptance, "node"));
     if (request->policy)
         json_object_set_new(acceptance, "policy", text_to_json(request->policy));
     json_object_set_new(acceptance, "level", json_string(run->level.name));
@@ -166,6 +192,7 @@ static assay_status settle_level(qualification *run, assay_error *error) {
     if (request->duration > LONGEST_SOAK)
         return assay_fail(error, ASSAY_BAD_INPUT, "--duration: the limit is %.0f seconds, a week", LONGEST_SOAK);
     run->level.order.seed = request->seed;
+    run->level.order.host_share /= request->place.neighbours;
     if (request->duration > 0)
         run->level.order.duration = request->duration;
     return request->policy ? policy_read(&run->policy, request->policy, error) : ASSAY_OK;
@@ -189,17 +216,20 @@ static assay_status run_with_hook(qualification *run, const char **known, int *e
 assay_status qualify_request(const request *request, int *exit_status, assay_error *error) {
     qualification *run = calloc(1, sizeof *run);
     const char **known = (const char **)calloc((size_t)request->known.count + 1, sizeof *known);
-    assay_status status = run && known ? ASSAY_OK : out_of_memory(error);
+    monitor *monitor = monitor_new();
+    assay_status status = run && known && monitor ? ASSAY_OK : out_of_memory(error);
     if (status == ASSAY_OK) {
         run->request = request;
+        run->monitor = monitor;
         run->stages = json_array();
         run->spans = json_array();
         status = run_with_hook(run, known, exit_status, error);
-        if (run->monitor)
-            monitor_stop(run->monitor);
+
         json_decref(run->stages);
         json_decref(run->spans);
     }
+    if (monitor)
+        monitor_stop(monitor);
     free((void *)known);
     free(run);
     return status;

@@ -19,6 +19,7 @@ typedef struct rig {
     assay_mismatches *mismatches;
     unsigned long long *sums;
     int sum_count;
+    char *matrices[3]; // that all products share
 } rig;
 
 // ASSAY_UNSUPPORTED for a device that has no probes.

@@ -41,16 +41,18 @@ phrase figure_phrase(double number) {
     return phrase_of(fabs(number) < 1000 ? "%.4g" : "%.0f", number);
 }
 
-phrase row_phrase(const json_t *row) {
-    const char *unit = text_at(row, "unit"), *limit = text_at(row, "limit"), *note = text_at(row, "note");
+phrase found_phrase(const json_t *row) {
+    const char *unit = text_at(row, "unit");
     double number = number_at(row, "value");
-    phrase made = phrase_of("%s: %s", text_at(row, "name"), text_at(row, "value"));
-    if (!isnan(number))
-        APPEND(made.text, "%s%s%s", figure_phrase(number).text, *unit ? " " : "", unit);
-    if (json_is_null(json_object_get(row, "value")))
-        APPEND(made.text, "unknown");
-    APPEND(made.text, "%s%s%s%s", *limit ? ", and should be " : "", limit, *note ? "; " : "", note);
-    return made;
+    if (isnan(number))
+        return phrase_of("%s", or_else(text_at(row, "value"), "unknown"));
+    return phrase_of("%s%s%s", figure_phrase(number).text, *unit && *unit != '%' ? " " : "", unit);
+}
+
+phrase row_phrase(const json_t *row) {
+    const char *limit = text_at(row, "limit"), *note = text_at(row, "note");
+    return phrase_of("%s: %s%s%s%s%s", text_at(row, "name"), found_phrase(row).text, *limit ? ", and should be " : "",
+                     limit, *note ? "; " : "", note);
 }
 
 json_t *stage_new(const char *name) {

@@ -27,6 +27,8 @@ const char *grade_name(grade grade);
 json_t *named_in(const json_t *list, const char *name);
 // Four digits, or a whole number.
 phrase figure_phrase(double number);
+// "812 GB/s", or "unknown"
+phrase found_phrase(const json_t *row);
 // "triad: 812 GB/s, and should be at least 2011; the note"
 phrase row_phrase(const json_t *row);
 

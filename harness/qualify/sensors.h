@@ -46,6 +46,7 @@ typedef struct card_event {
 typedef struct card_facts {
     char serial[96], firmware[96], driver[96], ecc_mode[8];
     double power_limit, widest_link, cards_in_node;
+    int hidden_cards; // those of them that the driver lists and the library does not show
     bool has_events;
 } card_facts;
 

@@ -103,14 +103,14 @@ static void admit(burden *burden, load *load, double seconds) {
     burden->pace.load_count++;
 }
 
-// Adds the dtype's matmul on its fastest backend, if any has one.
-static assay_status add_product(burden *burden, assay_dtype dtype, int64_t side, assay_error *error) {
-    const session *session = burden->rig->session;
+// Adds the dtype's matmul on the fastest of some backends, if any has one.
+static assay_status add_product(burden *burden, assay_dtype dtype, int64_t side, const backend *backends, int count,
+                                assay_error *error) {
     load *load = &burden->loads[burden->pace.load_count];
     const backend *fastest = NULL;
     double least = INFINITY, seconds = 0;
     TRY(product_open(&load->product, burden->rig, dtype, side, error));
-    for (const backend *backend = session->backends; backend < session->backends + session->backend_count; backend++) {
+    for (const backend *backend = backends; backend < backends + count; backend++) {
         assay_status status = product_use_exact(&load->product, backend, error);
         if (status == ASSAY_UNSUPPORTED)
             continue;
@@ -126,7 +126,21 @@ static assay_status add_product(burden *burden, assay_dtype dtype, int64_t side,
     }
     load->name = phrase_of("%s matmul on %s", dtype_name(dtype), fastest->name);
     admit(burden, load, least);
-    return product_use_exact(&load->product, fastest, error);
+    return count > 1 ? product_use_exact(&load->product, fastest, error) : ASSAY_OK;
+}
+
+// For f64 and f32, one backend may use the matrix units and another the scalar ones, so each has its turn.
+static assay_status add_products(burden *burden, assay_error *error) {
+    const session *session = burden->rig->session;
+    int64_t side = product_side(burden->rig);
+    for (assay_dtype dtype = ASSAY_F64; dtype <= ASSAY_BF16; dtype++) {
+        int rivals = ASSAY_ONLY(dtype) & ASSAY_HALVES ? session->backend_count : 1;
+        for (int first = 0; first < session->backend_count; first += rivals)
+            TRY(add_product(burden, dtype, side, session->backends + first, rivals, error));
+    }
+    if (!burden->pace.load_count)
+        return assay_fail(error, ASSAY_UNSUPPORTED, "no backend has a matmul whose results are exact");
+    return ASSAY_OK;
 }
 
 static assay_status add_sweeps(burden *burden, assay_error *error) {
@@ -166,11 +180,7 @@ static void report_progress(const burden *burden) {
 
 static assay_status run_laps(burden *burden, assay_error *error) {
     const order *order = &burden->rig->order;
-    int64_t side = product_side(burden->rig);
-    for (assay_dtype dtype = ASSAY_F64; dtype <= ASSAY_BF16; dtype++)
-        TRY(add_product(burden, dtype, side, error));
-    if (!burden->pace.load_count)
-        return assay_fail(error, ASSAY_UNSUPPORTED, "no backend has a matmul whose results are exact");
+    TRY(add_products(burden, error));
     TRY(add_sweeps(burden, error));
     double reported = -REPORT_SECONDS;
     for (bool goes_on = true; goes_on;) {

@@ -21,7 +21,7 @@ const char *stage_name_at(int position) {
 }
 
 // Takes one message, and says whether it was the last.
-static bool hear(process *process, json_t *stage) {
+static bool hear(process *process, json_t *stage, stage_listener *on_news, void *context) {
     char text[1 << 16];
     json_t *message = json_loadb(text, process_receive(process, text, sizeof text), 0, NULL);
     if (!message) {
@@ -37,11 +37,13 @@ static bool hear(process *process, json_t *stage) {
         json_object_set(stage, "series", series);
     else
         stage_lower(stage, grade_of(message), text_at(message, "reason"));
+    if (series || grade_of(row) >= GRADE_FAIL)
+        on_news(context);
     json_decref(message);
     return !row && !series;
 }
 
-void stage_supervise(json_t *stage, const settings *settings, const order *order, void (*on_finding)(void *context),
+void stage_supervise(json_t *stage, const settings *settings, const order *order, stage_listener *on_news,
                      void *context) {
     process process;
     assay_error error = NO_ERROR;
@@ -51,12 +53,8 @@ void stage_supervise(json_t *stage, const settings *settings, const order *order
     }
     send(process.socket, order, sizeof *order, MSG_NOSIGNAL); // a failure shows as the process's death
     bool ended = false;
-    while (!ended && process_wait(&process, 1) == 0) {
-        grade before = grade_of(stage);
-        ended = hear(&process, stage);
-        if (grade_of(stage) > before && grade_of(stage) >= GRADE_FAIL)
-            on_finding(context);
-    }
+    while (!ended && process_wait(&process, 1) == 0)
+        ended = hear(&process, stage, on_news, context);
     if (!ended)
         stage_lower(stage, GRADE_SKIP, "the run was interrupted");
     process_stop(&process, 1, !ended);

@@ -16,8 +16,10 @@ typedef struct order {
 // Their names in order, and then NULL.
 const char *stage_name_at(int position);
 
-// Runs the stage that the record is named for, and fills that in. `on_finding` is called when a row fails.
-void stage_supervise(json_t *stage, const settings *settings, const order *order, void (*on_finding)(void *context),
+// Runs the stage that the record is named for, and fills that in. `on_news` is called when a row fails, and at each
+// report of a soak's progress.
+typedef void stage_listener(void *context);
+void stage_supervise(json_t *stage, const settings *settings, const order *order, stage_listener *on_news,
                      void *context);
 
 // The main function of a stage's process. Returns the exit status.

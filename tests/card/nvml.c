@@ -4,6 +4,7 @@
 //   remap-pending, remap-failed, lost         lanes=N       the link's width
 //   denied        all but the card's name is refused        no-uuid       it is found only by its address
 //   mute          the library does not start                stalls        its third reading never returns
+//   fades         ECC counts are refused after the first reading
 #include "card.h"
 
 #include <strings.h>
@@ -149,7 +150,7 @@ int nvmlDeviceGetCurrentClocksEventReasons(card *card, unsigned long long *reaso
 int nvmlDeviceGetTotalEccErrors(card *card, int uncorrected, int lifetime, unsigned long long *count) {
     (void)lifetime;
     *count = (unsigned long long)count_of(card, uncorrected ? "uncorrected" : "corrected");
-    return status_of(card);
+    return fault("fades", card->index) && card->readings > 1 ? NO_PERMISSION : status_of(card);
 }
 
 int nvmlDeviceGetRemappedRows(card *card, unsigned *corrected, unsigned *uncorrected, unsigned *pending,

@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <math.h>
 
-// Two transfers a clock, which the runtime gives in kHz.
+// Two transfers a clock, which the runtime gives in kHz. That does not hold for memory that is shared with the host.
 double peak_bytes_per_second(const assay_call *call) {
     int clock = 0, bits = 0, card = call->device->index;
-    bool known = hipDeviceGetAttribute(&clock, hipDeviceAttributeMemoryClockRate, card) == hipSuccess &&
+    hipDeviceProp_t properties;
+    bool known = hipGetDeviceProperties(&properties, card) == hipSuccess && !properties.integrated &&
+                 hipDeviceGetAttribute(&clock, hipDeviceAttributeMemoryClockRate, card) == hipSuccess &&
                  hipDeviceGetAttribute(&bits, hipDeviceAttributeMemoryBusWidth, card) == hipSuccess;
     (void)hipGetLastError();
     return known ? 2e3 * clock * bits / 8 : 0;

@@ -1,0 +1,77 @@
+// Says in words what a qualification covered, and what it did not.
+#include "qualify/scope.h"
+
+void summarise_stages(json_t *stages) {
+    static const char *const chief[][2] = {{"identity", "serial"},
+                                           {"identity", "driver"},
+                                           {"identity", "firmware"},
+                                           {"identity", "link width"},
+                                           {"conformance", "cases passed"},
+                                           {"conformance", "known failures"},
+                                           {"conformance", "cases skipped"},
+                                           {"numerics", "f32 multiply-add"},
+                                           {"numerics", "f32 subnormal results"},
+                                           {"memory", "tested"},
+                                           {"memory", "passes"},
+                                           {"memory", "wrong reads"},
+                                           {"soak", "elements checked"},
+                                           {"soak", "mismatches"},
+                                           {"soak", "speed kept"},
+                                           {"telemetry", "temperature"},
+                                           {"telemetry", "power"},
+                                           {"telemetry", "uncorrected errors"}};
+    for (int i = 0; i < ASSAY_COUNT(chief); i++) {
+        json_t *stage = named_in(stages, chief[i][0]), *row = stage_row(stage, chief[i][1]);
+        const char *before = text_at(stage, "summary");
+        if (row)
+            json_object_set_new(
+                stage, "summary",
+                text_to_json(
+                    phrase_of("%s%s%s %s", before, *before ? ", " : "", chief[i][1], found_phrase(row).text).text));
+    }
+}
+
+static void add_text(json_t *list, phrase text) {
+    json_array_append_new(list, text_to_json(text.text));
+}
+
+static void add_unknown_rows(json_t *list, const json_t *stage, const char *what) {
+    phrase names = {""};
+    EACH_ITEM(row, json_object_get(stage, "rows")) {
+        if (json_is_null(json_object_get(row, "value")))
+            APPEND(names.text, "%s%s", *names.text ? ", " : "", text_at(row, "name"));
+    }
+    if (*names.text)
+        add_text(list, phrase_of("%s: %s", what, names.text));
+}
+
+json_t *list_untested(const json_t *stages, const run_view *view, bool chose_cases) {
+    json_t *list = json_pack("[s,s,s]", "the network fabric, and collectives between cards or nodes",
+                             "storage, and the memory that was not free or was left out",
+                             "units that no backend uses, such as video engines and fp8 or int8 matrix units");
+    const json_t *telemetry = named_in(stages, "telemetry"), *bandwidth = named_in(stages, "bandwidth");
+    if (chose_cases)
+        add_text(list, phrase_of("the level's own cases: the command line chose others"));
+    if (view->tally->outcomes[OUTCOME_TOO_LARGE])
+        add_text(list, phrase_of("cases for which there was too little memory (%" PRId64 ")",
+                                 view->tally->outcomes[OUTCOME_TOO_LARGE]));
+    for (const char *line = text_at(view->crew->greeting, "absent"); *line; line += strspn(line, "\n")) {
+        add_text(list, phrase_of("%.*s", (int)strcspn(line, "\n"), line));
+        line += strcspn(line, "\n");
+    }
+    if (grade_of(telemetry) == GRADE_SKIP)
+        add_text(list, phrase_of("temperature, power and ECC errors: %s", text_at(telemetry, "reason")));
+    add_unknown_rows(list, telemetry, "what the sensors do not tell");
+    add_unknown_rows(list, bandwidth, "copies to cards that could not be used");
+    if (!stage_row(bandwidth, "share of the peak"))
+        add_text(list, phrase_of("bandwidth against a theoretical peak"));
+    if (grade_of(stage_row(named_in(stages, "soak"), "speed kept")) == GRADE_INFO)
+        add_text(list, phrase_of("whether speed sags under load"));
+    if (!view->baseline)
+        add_text(list, phrase_of("speed against a known-good run: there is no --baseline"));
+    else if (!json_array_size(json_object_get(view->baseline, "stages")))
+        add_text(list, phrase_of("bandwidth and compute against a known-good run: the baseline is no qualification"));
+    if (!view->has_neighbours && number_at(stage_row(named_in(stages, "identity"), "cards in the node"), "value") > 1)
+        add_text(list, phrase_of("the node's other cards, and its power and cooling with all of them under load"));
+    return list;
+}
