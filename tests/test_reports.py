@@ -181,6 +181,27 @@ def test_timing_compares_backends_and_devices(report):
     assert max(map(len, run.stdout.split("Reports in")[0].splitlines())) <= 120
 
 
+def test_our_best_backend_stands_beside_its_peers(report):
+    backends = [
+        {"name": "hip"},
+        {"name": "cuda"},
+        {"name": "nvidia", "vendor": True},
+        {"name": "torch", "plugin": True},
+    ]
+    devices = [DEVICES[1] | {"backends": backends}, DEVICES[0]]
+    times = {"a": {"hip": 20, "cuda": 10, "nvidia": 8, "torch": 40}, "b": {"hip": 10, "torch": 50}, "c": {"hip": 5}}
+    results = [timed("cuda", name, us) | {"case": case} for case in times for name, us in times[case].items()]
+    run = report(results, environment={"devices": devices}, ceilings=[{"device": "cuda", "copy_gbps": 25}])
+    assert run.rows[-5:] == [
+        ["case", "our best", "time", "nvidia", "torch", "vs best peer", "of copy"],
+        ["a", "cuda", "10.0 us", "8.00 us", "40.0 us", "0.800x", "0.500"],
+        ["b", "hip", "10.0 us", "", "50.0 us", "5.00x", "0.500"],
+        ["c", "hip", "5.00 us", "", "", "", "0.500"],
+        ["geometric mean of the ratios", "", "", "0.800x", "4.47x", "2.00x", ""],
+    ]
+    assert "assay against its peers on cuda" in run.stdout
+
+
 def test_an_emulator_has_no_speed(report):
     run = report([timed("emu32", "hip", 400)], ceilings=[{"device": "emu32", "copy_gbps": 5}])
     for text in [run.stdout, run.markdown, run.html, ET.tostring(run.junit, "unicode")]:

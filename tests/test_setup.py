@@ -10,6 +10,7 @@ SETUP = Path(__file__).parent.parent / "ci/setup"
 MAIN = {"gcc", "libc6-dev", "pkg-config", "libxml2-dev", "libjansson-dev", "libhwloc-dev"}
 MAIN |= {"libdlpack-dev", "librandom123-dev"}
 EMULATOR = {"g++", "libboost-context-dev"}
+FLEET = {"openmpi-bin", "chromium", "fonts-liberation", "poppler-utils"}
 ROCM = {"hipcc", "libamdhip64-dev", "rocm-device-libs"}
 
 # Installing a package marks it as installed, and copies what CONTENTS has for it.
@@ -54,6 +55,9 @@ CONTENTS = {
     "pkg-config": ("bin/pkg-config", "echo -lsomething"),
     "python3-venv": ("bin/python3", ""),
     "libxml2-utils": ("bin/xmllint", ""),
+    "openmpi-bin": ("bin/ompi_info", ""),
+    "chromium": ("bin/chromium", ""),
+    "poppler-utils": ("bin/pdftotext", ""),
     "clang-format": ("bin/clang-format", ""),
     "nvidia-cuda-toolkit": ("bin/nvcc", ""),
     "libonnx-testdata": ("usr/share/libonnx-testdata/data/node/test_abs", ""),
@@ -126,7 +130,7 @@ def test_stale_lists_are_updated(tmp_path):
         ("check", "emu32", EMULATOR),
         ("check", "hip:1", ROCM),
         ("check", "cuda:0", {"nvidia-cuda-toolkit"}),
-        ("test", "", EMULATOR | {"libcriterion-dev", "python3-venv", "libxml2-utils", "libopenblas0"}),
+        ("test", "", EMULATOR | FLEET | {"libcriterion-dev", "python3-venv", "libxml2-utils", "libopenblas0"}),
         ("bench", "", {"libopenblas0"}),
         ("lint", "", {"clang-format", "clang-tidy", "libomp-dev", "python3-venv", "libcriterion-dev"}),
         ("check-onnx", "", {"libonnx-testdata", "python3-venv"}),

@@ -32,6 +32,10 @@ typedef struct case_pair {
     double bounds_used[2];
 } case_pair;
 
+static bool is_failure(outcome outcome) {
+    return outcome_verdict(outcome) == VERDICT_FAIL || outcome_verdict(outcome) == VERDICT_ERROR;
+}
+
 void case_pairs_add(const result *result, void *context) {
     case_pairs *cases = context;
     digest *digest = cases->digests[cases->side];
@@ -45,6 +49,9 @@ void case_pairs_add(const result *result, void *context) {
         pair->backend = store_text(digest->store, "%s", result->backend);
         pair->name = store_text(digest->store, "%s", result->name);
     }
+    // Two golden files of one name count as the worse of them.
+    if (pair->is_there[cases->side] && is_failure(pair->outcomes[cases->side]))
+        return;
     // Speed is compared by itself, whatever baseline either run had.
     pair->outcomes[cases->side] = result->outcome == OUTCOME_SLOW ? OUTCOME_PASS : result->outcome;
     pair->bounds_used[cases->side] = result->bound_used;
@@ -64,7 +71,7 @@ static void compare_case(changes *changes, const case_pair *pair) {
     for (int side = 0; side < 2; side++) {
         outcome outcome = pair->outcomes[side];
         passes[side] = pair->is_there[side] && outcome == OUTCOME_PASS;
-        fails[side] = outcome_verdict(outcome) == VERDICT_FAIL || outcome_verdict(outcome) == VERDICT_ERROR;
+        fails[side] = is_failure(outcome);
         words[side] = pair->is_there[side] ? or_else(outcome_code(outcome), "pass") : "absent";
     }
     bool ran_before = passes[0] || fails[0], runs = passes[1] || fails[1];
@@ -125,7 +132,8 @@ static void compare_counts(changes *changes, const card_pair *pair) {
 
 static void compare_verdicts(changes *changes, const card_pair *pair) {
     int before = card_exit_status(pair->before), after = card_exit_status(pair->after);
-    if (before != after)
+    // A plain run's verdict is that of its cases.
+    if (before != after && (!pair->has_cases || json_object_get(pair->after, "acceptance")))
         changes_add(changes, CHANGE_VERDICT,
                     (change){pair->where, "the verdict", text_at(pair->before, "verdict"),
                              text_at(pair->after, "verdict"),

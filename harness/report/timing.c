@@ -24,11 +24,6 @@ static const timing *fastest_beside(const timed_case *timed, const timing *like,
     return fastest ? fastest : like;
 }
 
-static const char *word_flagged_time(store *store, const timing *timing) {
-    return store_text(store, "%s%s", timing->measurement.above_ceiling ? "! " : "",
-                      word_time(store, timing->measurement.time_us));
-}
-
 static const char *word_rate(store *store, double rate) {
     return rate > 0 ? word_figure(store, rate) : "-";
 }
@@ -58,7 +53,7 @@ static void add_timing_row(document *document, const timed_case *timed, const ti
     bool rivals;
     double ratio = figures->time_us / fastest_beside(timed, timing, &rivals)->measurement.time_us;
     ADD_ROW(document, timed->name, one_device ? timing->backend->name : timing->backend->label,
-            word_flagged_time(store, timing), word_percent(store, figures->noise), word_rate(store, figures->ops_per_s),
+            word_timing(store, timing), word_percent(store, figures->noise), word_rate(store, figures->ops_per_s),
             word_rate(store, figures->gbps), word_rate(store, figures->gflops), word_figure(store, figures->efficiency),
             word_time(store, figures->reference_us), rivals ? store_text(store, "%sx", word_figure(store, ratio)) : "",
             figures->baseline_us > 0 ? word_slowdown(store, figures->time_us / figures->baseline_us - 1) : "",
@@ -102,8 +97,8 @@ static void add_contest(document *document, const digest *digest, const timed_ca
             *started = true;
         }
         double speedup = cpu->measurement.time_us / gpu->measurement.time_us;
-        ADD_ROW(document, timed->name, cpu->backend->label, word_flagged_time(store, cpu), gpu->backend->label,
-                word_flagged_time(store, gpu), store_text(store, "%sx", word_figure(store, speedup)),
+        ADD_ROW(document, timed->name, cpu->backend->label, word_timing(store, cpu), gpu->backend->label,
+                word_timing(store, gpu), store_text(store, "%sx", word_figure(store, speedup)),
                 speedup > 1 ? "GPU" : "CPU");
     }
 }

@@ -175,6 +175,11 @@ const char *word_time(store *store, double microseconds) {
     return isfinite(microseconds) ? store_text(store, "%s %s", word_figure(store, microseconds), units[unit]) : "-";
 }
 
+const char *word_timing(store *store, const timing *timing) {
+    return store_text(store, "%s%s", timing->measurement.above_ceiling ? "! " : "",
+                      word_time(store, timing->measurement.time_us));
+}
+
 const char *word_percent(store *store, double fraction) {
     return isfinite(fraction) ? store_text(store, "%.1f%%", 100 * fraction) : "-";
 }

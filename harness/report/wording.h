@@ -36,6 +36,7 @@ const char *word_cases(store *store, int64_t count);
 // These give "-" for a figure that is not finite.
 const char *word_figure(store *store, double figure); // three significant digits or more, with no exponent
 const char *word_time(store *store, double microseconds);
+const char *word_timing(store *store, const timing *timing); // marked with ! if it is not to be believed
 const char *word_percent(store *store, double fraction);
 
 #endif

@@ -43,6 +43,14 @@ assay_status remove_reports(const char *folder, assay_error *error) {
     return ASSAY_OK;
 }
 
+assay_status remove_run(const char *folder, assay_error *error) {
+    char path[PATH_MAX];
+    TRY(remove_reports(folder, error));
+    TRY(path_in_folder(path, folder, SUMMARY_FILE, error));
+    unlink(path);
+    return ASSAY_OK;
+}
+
 assay_status lock_file(FILE *file, const char *path, assay_error *error) {
     if (flock(fileno(file), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return assay_fail(error, ASSAY_BAD_INPUT, "another run is writing %s; give each run its own --out", path);

@@ -28,6 +28,8 @@ assay_status path_in_folder(char path[PATH_MAX], const char *folder, const char 
 assay_status make_folders(const char *folder, assay_error *error);
 // Removes those of an earlier run, lest they be taken for this one's. Its summary stays, to be replaced.
 assay_status remove_reports(const char *folder, assay_error *error);
+// Removes the summary too, from a folder that is to hold those of several runs.
+assay_status remove_run(const char *folder, assay_error *error);
 // ASSAY_BAD_INPUT when another process is writing the file.
 assay_status lock_file(FILE *file, const char *path, assay_error *error);
 

@@ -108,13 +108,15 @@ static assay_status judge_fleet(const merge *merge, json_t *fleet, assay_error *
         return assay_fail(error, ASSAY_BAD_INPUT,
                           "%s holds a run of its own, whose reports would be replaced: name another folder with --out",
                           merge->out);
-    TRY(fleet_gather(merge->folder, cards, json_object_get(fleet, "stale"), error));
+    TRY(fleet_gather(merge, cards, json_object_get(fleet, "stale"), error));
     if (!json_array_size(cards))
         return assay_fail(error, ASSAY_SYSTEM_ERROR, "no run has left a " SUMMARY_FILE " under %s", merge->folder);
-    if (!merge->is_one_node) {
+    if (!merge->is_one_node)
         fleet_call_roll(cards);
+    // One rank of several on a node may not have all its cards.
+    if (!merge->is_one_node || !count_at(json_object_get(merge->environment, "place"), "ranks"))
         fleet_count_cards(cards);
-    }
+    fleet_blame_nodes(cards);
     compare_levels(cards);
     if (json_object_set_new(fleet, "models", fleet_find_outliers(cards, merge->tolerance)) != 0)
         return out_of_memory(error);

@@ -9,7 +9,7 @@ typedef struct merge {
     const char *out;
     const json_t *environment; // of the merge itself
     double tolerance;
-    bool is_one_node; // the cards of one `--device KIND:all`, which may be only one rank or shard of many
+    bool is_one_node; // only the cards of the environment's `place`, which may be one rank or shard of many
 } merge;
 
 // Each card is a result, and `fleet` among the top-level keys has the summaries, the medians and the nodes.
@@ -17,12 +17,14 @@ assay_status fleet_merge(const merge *merge, assay_error *error);
 
 // The steps of a merge. Each takes an array of cards, and may add cards or find fault with them.
 
-// Reads every summary under the folder. Those that a later launch into the same folder left behind go to `stale`.
-assay_status fleet_gather(const char *folder, json_t *cards, json_t *stale, assay_error *error);
+// Reads the summaries under the folder. Those that a later launch into the same folder left behind go to `stale`.
+assay_status fleet_gather(const merge *merge, json_t *cards, json_t *stale, assay_error *error);
 // Ranks and shards that left nothing, and ranks that took the same card.
 void fleet_call_roll(json_t *cards);
 // Nodes with too few cards.
 void fleet_count_cards(json_t *cards);
+// Moves what is against a node, and not against the sound card that found it, to the node's own entry.
+void fleet_blame_nodes(json_t *cards);
 // Cards that are slower than the median of their model. Returns the models, with their medians.
 json_t *fleet_find_outliers(json_t *cards, double tolerance);
 

@@ -2,6 +2,7 @@
 #include "results/fleet.h"
 
 #include "results/draft.h"
+#include "results/text.h"
 #include <errno.h>
 #include <fts.h>
 #include <unistd.h>
@@ -36,8 +37,13 @@ static json_t *unreadable(const char *cause) {
 
 static json_t *read_summary(const char *path) {
     json_error_t fault;
-    json_t *card = json_load_file(path, JSON_ALLOW_NUL, &fault);
-    if (card && number_at(card, "format") == RESULTS_FORMAT && json_object_get(card, "exit_status"))
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return unreadable(strerror(errno));
+    skip_byte_order_mark(file);
+    json_t *card = json_loadf(file, JSON_ALLOW_NUL, &fault);
+    fclose(file);
+    if (card && number_at(card, "format") == RESULTS_FORMAT && json_is_number(json_object_get(card, "exit_status")))
         return card;
     char cause[sizeof fault.text + 64] = SUMMARY_FILE " cannot be read: ";
     APPEND(cause, "%s", card ? "it is no summary of format 1" : fault.text);
@@ -63,12 +69,14 @@ static int by_name(const FTSENT **a, const FTSENT **b) {
     return strverscmp((*a)->fts_name, (*b)->fts_name);
 }
 
-static assay_status walk(const char *folder, json_t *cards, assay_error *error) {
+static assay_status walk(const char *folder, bool is_shallow, json_t *cards, assay_error *error) {
     FTS *tree = access(folder, R_OK) == 0 ? fts_open((char *[]){(char *)folder, NULL}, FTS_LOGICAL, by_name) : NULL;
     if (!tree)
         return assay_fail(error, ASSAY_BAD_INPUT, "cannot read %s: %s", folder, strerror(errno));
     assay_status status = ASSAY_OK;
-    for (const FTSENT *entry; (entry = fts_read(tree));) {
+    for (FTSENT *entry; (entry = fts_read(tree));) {
+        if (is_shallow && entry->fts_level == 1)
+            fts_set(tree, entry, FTS_SKIP);
         if (entry->fts_level == 0 && entry->fts_info == FTS_F)
             status =
                 assay_fail(error, ASSAY_BAD_INPUT, "%s is a file; merge takes the folder that holds the runs", folder);
@@ -98,9 +106,17 @@ static void mark_stale(const json_t *cards) {
     }
 }
 
-assay_status fleet_gather(const char *folder, json_t *cards, json_t *stale, assay_error *error) {
-    json_t *found = json_array();
-    assay_status status = walk(folder, found, error);
+static void keep_own_cards(const json_t *own_place, const json_t *found, json_t *cards) {
+    EACH_ITEM(card, found) {
+        const json_t *place = environment_at(card, "place");
+        if (count_at(place, "launched_ms") == count_at(own_place, "launched_ms") &&
+            count_at(place, "rank") == count_at(own_place, "rank") &&
+            text_is(place, "launch", text_at(own_place, "launch")))
+            json_array_append(cards, card);
+    }
+}
+
+static void keep_newest(const json_t *found, json_t *cards, json_t *stale) {
     json_t *launches = fleet_group(found, fleet_launch_folder);
     EACH_MEMBER(launch, launches) {
         mark_stale(launch);
@@ -112,6 +128,15 @@ assay_status fleet_gather(const char *folder, json_t *cards, json_t *stale, assa
             json_array_append(cards, card);
     }
     json_decref(launches);
+}
+
+assay_status fleet_gather(const merge *merge, json_t *cards, json_t *stale, assay_error *error) {
+    json_t *found = json_array();
+    assay_status status = walk(merge->folder, merge->is_one_node, found, error);
+    if (merge->is_one_node)
+        keep_own_cards(json_object_get(merge->environment, "place"), found, cards);
+    else
+        keep_newest(found, cards, stale);
     json_decref(found);
     return status;
 }

@@ -106,9 +106,7 @@ static assay_status read_member(reader *reader, const char *key, json_t *header)
 }
 
 static assay_status read_file(reader *reader, json_t *header) {
-    // An editor may have saved the file with a byte-order mark.
-    for (const char *mark = "\xef\xbb\xbf"; *mark && accept(reader, (unsigned char)*mark);)
-        mark++;
+    skip_byte_order_mark(reader->file);
     if (!accept(reader, '{'))
         return broken(reader, "expected '{': this is not a results file");
     if (!accept(reader, '}')) {

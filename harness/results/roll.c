@@ -171,18 +171,50 @@ void fleet_count_cards(json_t *cards) {
             continue;
         json_t *entry = add_entry(cards, node_key, WHOLE_NODE);
         if (usual)
-            card_find_fault(entry, "fleet", "unknown",
-                            "it has %" PRId64 " cards, where the nodes of its model have %" PRId64
+            card_find_fault(entry, "node", "unknown",
+                            "it has %" PRId64 " card%s, where the nodes of its model have %" PRId64
                             "; a policy can state the number",
-                            census.tested, usual);
+                            census.tested, census.tested == 1 ? "" : "s", usual);
         else if (census.present >= census.ordered)
-            card_find_fault(entry, "policy", "unknown", "only %" PRId64 " of its %" PRId64 " cards were tested",
+            card_find_fault(entry, "node", "unknown", "only %" PRId64 " of its %" PRId64 " cards were tested",
                             census.tested, census.present);
         else
-            card_find_fault(entry, "policy", "fail",
-                            "a card is missing: %" PRId64 " were found, and %" PRId64 " ordered", census.tested,
-                            census.ordered);
+            card_find_fault(entry, "node", "fail", "a card is missing: %" PRId64 " were found, and %" PRId64 " ordered",
+                            census.tested, census.ordered);
     }
     json_decref(counts);
+    json_decref(nodes);
+}
+
+static bool is_sound_in_faulty_node(const json_t *card) {
+    const json_t *acceptance = json_object_get(card, "acceptance");
+    bool is_sound = text_is(json_object_get(acceptance, "card"), "verdict", "accepted");
+    EACH_ITEM(reason, json_object_get(card, "reasons")) {
+        is_sound &= text_is(reason, "stage", "node");
+    }
+    return is_sound && json_array_size(json_object_get(card, "reasons"));
+}
+
+void fleet_blame_nodes(json_t *cards) {
+    json_t *nodes = fleet_group(cards, node_of);
+    EACH_MEMBER(node, nodes) {
+        json_t *entry = NULL;
+        EACH_ITEM(card, node) {
+            entry = text_is(card, "stands_for", WHOLE_NODE) ? card : entry;
+        }
+        EACH_ITEM(card, node) {
+            if (!is_sound_in_faulty_node(card))
+                continue;
+            entry = entry ? entry : add_entry(cards, node_key, WHOLE_NODE);
+            // Its cards all say the same.
+            bool is_news =
+                worse_exit_status(card_exit_status(entry), card_exit_status(card)) != card_exit_status(entry);
+            EACH_ITEM(reason, is_news ? json_object_get(card, "reasons") : NULL) {
+                card_find_fault(entry, "node", text_at(reason, "status"), "%s", text_at(reason, "text"));
+            }
+            json_object_update_new(
+                card, json_pack("{s:s,s:i,s:[]}", "verdict", "accepted", "exit_status", EXIT_PASSED, "reasons"));
+        }
+    }
     json_decref(nodes);
 }

@@ -35,3 +35,10 @@ char *text_valid(const char *bytes) {
 char *text_printable(const char *bytes) {
     return keep_only(bytes, is_printable);
 }
+
+void skip_byte_order_mark(FILE *file) {
+    int byte = getc(file);
+    for (const char *mark = "\xef\xbb\xbf"; *mark && byte == (unsigned char)*mark; mark++)
+        byte = getc(file);
+    ungetc(byte, file);
+}

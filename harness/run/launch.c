@@ -97,16 +97,6 @@ static assay_status announce(const request *request, const char *problem, assay_
     return status;
 }
 
-// Makes a folder fit to hold those of several runs.
-static assay_status clear(const char *folder, assay_error *error) {
-    char path[PATH_MAX];
-    TRY(make_folders(folder, error));
-    TRY(remove_reports(folder, error));
-    TRY(path_in_folder(path, folder, SUMMARY_FILE, error));
-    unlink(path);
-    return ASSAY_OK;
-}
-
 // In memory that the card's process shares.
 typedef struct card_run {
     request request;
@@ -122,6 +112,7 @@ static assay_status prepare_card(const request *request, int card, card_run *run
     own->settings.device.index = own->place.card = card;
     own->place.neighbours *= request->place.cards;
     own->folder = run->folder;
+    own->outer = request;
     if (request->shards_by_rank) {
         own->shard += request->shards * card;
         own->shards *= request->place.cards;
@@ -161,7 +152,6 @@ static void await_cards(card_run *runs, int count) {
 
 static assay_status run_side_by_side(const request *request, command_body *body, card_run *runs, assay_error *error) {
     card_run *end = runs + request->place.cards;
-    TRY(clear(request->folder, error));
     for (card_run *run = runs; run < end; run++)
         TRY(prepare_card(request, (int)(run - runs), run, error));
     fflush(NULL);
@@ -195,9 +185,9 @@ static assay_status run_cards(const request *request, command_body *body, int *e
         return out_of_memory(error);
     assay_status status = run_side_by_side(request, body, runs, error);
     munmap(runs, bytes);
-    return status == ASSAY_OK
-               ? launch_merge(request, request->folder, request->place.ranks ? NULL : stdout, exit_status, error)
-               : status;
+    TRY(status);
+    TRY(remove_run(request->folder, error));
+    return launch_merge(request, request->folder, request->place.ranks ? NULL : stdout, exit_status, error);
 }
 
 static assay_status run_here(request *request, command_body *body, int *exit_status, assay_error *error) {
@@ -225,13 +215,14 @@ static assay_status run_in_folder(request *request, command_body *body, int *exi
 static assay_status run_rank(request *request, command_body *body, int *exit_status, assay_error *error) {
     char lock_path[PATH_MAX], folder[PATH_MAX];
     double started = seconds_now();
-    TRY(clear(request->folder, error));
+    TRY(make_folders(request->folder, error));
     TRY(path_in_folder(lock_path, request->folder, ".ranks", error));
     TRY(path_in_folder(folder, request->folder, phrase_of("rank-%d", request->place.rank).text, error));
     int lock = open(lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     flock(lock, LOCK_SH);
     struct request own = *request;
     own.folder = folder;
+    own.outer = request;
     assay_status status = run_in_folder(&own, body, exit_status, error);
     flock(lock, LOCK_UN);
     bool failed = status != ASSAY_OK || *exit_status != EXIT_PASSED;

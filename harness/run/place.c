@@ -49,8 +49,8 @@ static assay_status read_variable(const char *name, int lowest, int highest, int
 static assay_status read_launcher(const launcher *launcher, place *place, assay_error *error) {
     int ranks = 0, node = 0;
     TRY(read_variable(launcher->ranks, 1, MOST_RANKS, &ranks, error));
-    // Such as a shell that srun started.
-    if (ranks == 1)
+    // srun's one task is most often a shell, whose commands stand alone.
+    if (ranks == 1 && !launcher->local_ranks)
         return ASSAY_OK;
     place->ranks = ranks;
     TRY(read_variable(launcher->rank, 0, ranks - 1, &place->rank, error));

@@ -6,7 +6,7 @@
 #include <jansson.h>
 
 typedef struct place {
-    int rank, ranks;           // `ranks` is 0 unless a launcher started several
+    int rank, ranks;           // `ranks` is 0 unless a launcher started the run
     int local_rank;            // among those of this node
     int card, cards;           // `cards` is 0 without --device KIND:all
     int neighbours;            // the runs on this node at the same time, this one included

@@ -121,13 +121,15 @@ assay_status plan_cases(plan *plan, const request *request, assay_error *error) 
     return request->bench ? ASSAY_OK : case_list_add_path(list, home_path("golden").text, error);
 }
 
-// Cases are dealt like cards, the timed ones apart, since they cost the most and come at regular intervals.
+// Cases are dealt like cards. The timed ones cost the most and come at regular intervals, so they are dealt apart, and
+// the other way round, which leaves no shard empty while another has two cases.
 void plan_shard(plan *plan, const request *request) {
     case_list *list = &plan->list;
     int64_t dealt[2] = {0}, kept = 0;
-    for (int64_t i = 0; i < list->count; i++)
-        if (!request->shards || dealt[list->cases[i].timed]++ % request->shards == request->shard)
-            list->cases[kept++] = list->cases[i];
+    const int turns[2] = {request->shard, request->shards - 1 - request->shard};
+    for (const listed_case *listed = list->cases; listed < list->cases + list->count; listed++)
+        if (!request->shards || dealt[listed->timed]++ % request->shards == turns[listed->timed])
+            list->cases[kept++] = *listed;
     list->count = kept;
 }
 

@@ -20,9 +20,13 @@ void process_catch_signals(void) {
     // A second Ctrl-C ends the program at once. A SIGTERM may well come twice: from a scheduler, and from a parent.
     sigaction(SIGINT, &(struct sigaction){.sa_handler = on_signal, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)}, NULL);
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
-
-    // A reader that goes away, such as head, must not cost the reports.
+    // A lost terminal ends the run in the same way, except under nohup.
+    struct sigaction hangup;
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        sigaction(SIGHUP, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
+    // A reader that goes away, such as head, must not cost the reports. A limit on a file's size is a full disk.
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
 }
 
 static _Noreturn void become_worker(const char *program, const char *task, int socket, int output, int beacon) {
@@ -33,6 +37,7 @@ static _Noreturn void become_worker(const char *program, const char *task, int s
     // Slurm and systemd signal every process of a job, and a worker's death would count as a crash of its kernel.
     signal(SIGINT, SIG_IGN);
     signal(SIGTERM, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
     // Moved out of the way first, since they may have each other's numbers.
     const int from[] = {open("/dev/null", O_RDONLY | O_CLOEXEC), output, output, socket, beacon};
     int moved[ASSAY_COUNT(from)];

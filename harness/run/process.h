@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <sys/types.h>
 
-// Set by SIGINT and SIGTERM once process_catch_signals has been called.
+// Set by SIGINT, SIGTERM and SIGHUP once process_catch_signals has been called.
 extern volatile sig_atomic_t interrupted;
 void process_catch_signals(void);
 

@@ -29,9 +29,10 @@ typedef struct request {
     const char *model, *item;   // sizes as typed, for its advice; NULL unless given
     enum { CARD_BY_RANK, CARD_NAMED, CARDS_ALL } cards;
     place place;
-    int shard, shards;    // the first from 0; `shards` is 0 for a whole suite
-    bool shards_by_rank;  // the two are set once the place is known
-    const char *baseline; // NULL unless given
+    const struct request *outer; // of a rank or a card: the one whose folder holds this one's
+    int shard, shards;           // the first from 0; `shards` is 0 for a whole suite
+    bool shards_by_rank;         // the two are set once the place is known
+    const char *baseline;        // NULL unless given
     double tolerance;
     bool force, resume;
     uint64_t options_hash; // of those that a resumed run must have in common with the first

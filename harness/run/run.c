@@ -2,9 +2,11 @@
 #include "run/run.h"
 
 #include "results/card.h"
+#include "results/draft.h"
 #include "run/plan.h"
 #include "run/record.h"
 #include <omp.h>
+#include <sys/stat.h>
 
 // Some of the cases, on one device.
 typedef struct pass {
@@ -25,7 +27,7 @@ static unsigned backends_for(const recorder *recorder, const crew *crew, const l
     for (int i = 0; i < crew->backend_count; i++) {
         const char *name = backend_name(crew, i);
         if (!(listed->source && crew->backend_count > 1 && strcmp(name, "reference") == 0) &&
-            !resumption_has(&recorder->resumption, listed->path, listed->name, name))
+            !resumption_has(&recorder->resumption, listed, name))
             set |= 1U << i;
     }
     return set;
@@ -147,10 +149,29 @@ static void open_host(plan *plan, const request *request, crew *host) {
         error_at(error, "device cpu");
 }
 
+static bool is_same_file(const char *one, const char *other) {
+    struct stat first, second;
+    return stat(one, &first) == 0 && stat(other, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static assay_status protect_baseline(const request *request, assay_error *error) {
+    for (const struct request *each = request; each; each = each->outer) {
+        char path[PATH_MAX];
+        TRY(path_in_folder(path, each->folder, RESULTS_FILE, error));
+        if (is_same_file(request->baseline, path) || is_same_file(request->baseline, each->folder))
+            return assay_fail(error, ASSAY_BAD_INPUT,
+                              "this run would replace its baseline, %s: copy that elsewhere, or give another --out",
+                              request->baseline);
+    }
+    return ASSAY_OK;
+}
+
 static assay_status load_baseline(recorder *recorder, const plan *plan, json_t *environment, assay_error *error) {
     const request *request = recorder->request;
     const json_t *device = json_object_get(plan->crew.greeting, "device");
     baseline *baseline = &recorder->baseline;
+    TRY(protect_baseline(request, error));
     TRY(baseline_load(baseline, request->baseline, device, request->force, error));
     json_object_set_new(environment, "baseline",
                         json_pack("{s:o,s:s,s:f}", "path", text_to_json(request->baseline), "model",
@@ -177,6 +198,9 @@ static assay_status open_journal(recorder *recorder, plan *plan, json_t *environ
     if (status == ASSAY_DEVICE_FAULT)
         APPEND(error->detail, ": %s", plan->device_error.detail);
     TRY(status);
+    // Only now is it known that the input is good.
+    for (const struct request *outer = request->outer; outer; outer = outer->outer)
+        TRY(remove_run(outer->folder, error));
     TRY(journal_open(request->folder, environment, earlier->header ? earlier : NULL, &recorder->journal, error));
     earlier_run_close(earlier);
     recorder->failed = tally_failed(journal_tally(recorder->journal)) > 0;

@@ -1,0 +1,91 @@
+"""Runs assay on the make-believe cards of tests/plugins/cards.c, whose variables are the keyword arguments here."""
+
+import os
+import signal
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+
+import pytest
+from conftest import Run
+
+TIMED = "neg f32 x={7,1000} fill=signed timed"
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "oob_tcp_if_include", "lo"]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def srun(rank, nodes, per_node=1, job=7):
+    """What srun tells a rank, where the nodes are gpu01, gpu02, ..."""
+    return {
+        "SLURM_JOB_ID": job,
+        "SLURM_STEP_ID": 0,
+        "SLURM_PROCID": rank,
+        "SLURM_LOCALID": rank % per_node,
+        "SLURM_NODEID": rank // per_node,
+        "SLURMD_NODENAME": f"gpu{rank // per_node + 1:02}",
+        "SLURM_STEP_NUM_TASKS": nodes * per_node,
+        "SLURM_STEP_NODELIST": f"gpu[01-{nodes:02}]",
+        "SLURM_STEP_TASKS_PER_NODE": f"{per_node}(x{nodes})",
+    }
+
+
+class Cards:
+    def __init__(self, build, folder):
+        self.build, self.folder, self.gate = build, folder, folder / "gate"
+
+    def command(self, out, *options, line=TIMED, device="card", verb="check"):
+        words = ["--plugin", self.build / "tests/cards.so", "--device", device, "--out", out, "-e", line]
+        return [self.build / "assay", verb, *words, *options]
+
+    @contextmanager
+    def started(self, command, before=None, **variables):
+        environment = os.environ | {name: str(value) for name, value in ({"CARDS_GATE": self.gate} | variables).items()}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        with subprocess.Popen(
+            command, cwd=self.folder, env=environment, start_new_session=True, preexec_fn=before, **pipes
+        ) as process:
+            try:
+                yield process
+            finally:
+                if process.poll() is None:
+                    with suppress(ProcessLookupError):
+                        os.killpg(process.pid, signal.SIGKILL)
+
+    def finish(self, process, out):
+        stdout, stderr = process.communicate(timeout=600)
+        return Run(process.returncode, stdout, stderr, self.folder / out)
+
+    def run(self, command, out, **variables):
+        with self.started(command, **variables) as process:
+            return self.finish(process, out)
+
+    def check(self, out, *options, line=TIMED, device="card", verb="check", **variables):
+        return self.run(self.command(out, *options, line=line, device=device, verb=verb), out, **variables)
+
+    def merge(self, out, *options):
+        return self.run([self.build / "assay", "merge", out, *options], out)
+
+    def compare(self, before, after, *options):
+        """Its `out` is where --out changes would write."""
+        return self.run([self.build / "assay", "compare", before, after, *options], "changes")
+
+
+@pytest.fixture
+def cards(build, tmp_path):
+    return Cards(build, tmp_path)
+
+
+def verdicts(run):
+    """Of a fleet: the code of each card, or `pass`."""
+    return {result["case"]: code for result, code in zip(run.results, run.codes, strict=True)}
+
+
+def words(text):
+    """A console wraps its lines."""
+    return " ".join(text.split())

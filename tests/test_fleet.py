@@ -1,0 +1,249 @@
+"""Many cards and ranks: KIND:all, real Open MPI, srun's variables, shards, and `assay merge`."""
+
+import json
+import os
+import resource
+import shutil
+import signal
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+import cards as helpers
+import pytest
+from cards import MPIRUN, srun, verdicts, wait_until, words
+from conftest import ROOT
+
+cards = helpers.cards
+
+
+def drained(run):
+    return (run.out / "drain.txt").read_text().strip()
+
+
+def uuids(run):
+    return [device["uuid"] for card in run.report["fleet"]["cards"] for device in card["environment"]["devices"]]
+
+
+def launch(cards, ranks, *options, **command):
+    """Runs side by side a rank for each set of variables, and merges them."""
+    with ExitStack() as stack:
+        started = [stack.enter_context(cards.started(cards.command("out", *options, **command), **v)) for v in ranks]
+        for process in started:
+            cards.finish(process, "out")
+    return cards.merge("out")
+
+
+def node(number, nodes, count=2, **variables):
+    """A rank that takes all the cards of its node."""
+    return srun(number, nodes) | {"CARDS": count, "CARDS_FIRST": 10 * number} | variables
+
+
+def test_each_card_of_a_node_gets_its_own_verdict(cards):
+    run = cards.check("out", device="card:all", CARDS=6, CARD_1=1.1, CARD_2="wrong", CARD_3="broken", CARD_4=1.03)
+    assert run.status == 1 and run.codes == ["pass", "slow", "wrong", "inconclusive", "pass", "pass"]
+    assert uuids(run) == [f"CARD-{number}" for number in (0, 1, 2, 4, 5)]
+    assert "10.0% slower than the median" not in run.results[4]["reason"] and "median of 4 cards" in run.stdout
+    assert "fallen off the bus" in run.junit.find(".//error").get("message") and run.junit.get("failures") == "2"
+    assert "out[6]" in (run.out / "card-2/report.html").read_text() and drained(run) == os.uname().nodename
+
+
+def test_the_cards_of_a_node_run_at_once(cards):
+    with cards.started(cards.command("out", device="card:all"), CARDS=2, CARD_0="waits") as process:
+        wait_until(lambda: cards.gate.exists() and (cards.folder / "out/card-1/report.html").exists())
+        cards.gate.unlink()
+        assert cards.finish(process, "out").status == 0
+
+
+@pytest.mark.parametrize(("device", "count", "status"), [("cpu:all", 1, 0), ("card:all", 0, 3), ("card:all", 65, 2)])
+def test_all_may_be_one_card_or_none_but_not_too_many(cards, device, count, status):
+    plugin = [] if device == "cpu:all" else ["--plugin", cards.build / "tests/cards.so"]
+    command = [cards.build / "assay", "check", "--device", device, *plugin, "--out", "out", "-e", "neg f32 x=3"]
+    assert cards.run(command, "out", CARDS=count).status == status
+
+
+def test_a_node_reports_only_the_cards_of_this_run(cards):
+    cards.check("out", device="card:all", CARDS=3)
+    cards.check("out/other", CARD_0="wrong")
+    assert verdicts(cards.check("out", device="card:all", CARDS=2)) == {"card-0": "pass", "card-1": "pass"}
+
+
+def test_bad_input_is_told_once_and_costs_no_earlier_report(cards):
+    before = cards.check("out", device="card:all", CARDS=2).report
+    run = cards.check("out", line="nag f32 x=3", device="card:all", CARDS=2)
+    assert run.status == 2 and run.stderr.count("'nag'") == 1 and run.report == before
+
+
+@pytest.mark.parametrize(("factors", "status"), [([1, 2], 0), ([1, 1, 0.5], 0), ([1, 1, 1.04], 0), ([1, 1, 1.06], 4)])
+def test_an_outlier_is_slower_than_the_median_of_three_or_more(cards, factors, status):
+    variables = {f"CARD_{number}": factor for number, factor in enumerate(factors)}
+    assert cards.check("out", device="card:all", CARDS=len(factors), **variables).status == status
+    assert cards.merge("out", "--tolerance", "7").status == 0
+
+
+def test_each_model_has_its_own_median(cards):
+    old = node(2, 3, CARDS_MODEL="Card Zero", CARD_20=2, CARD_21=2)
+    run = launch(cards, [node(0, 3), node(1, 3, CARD_11=2), old], device="card:all")
+    assert run.status == 4 and drained(run) == "gpu02" and run.codes.count("slow") == 1
+    assert "Card Zero gpu03" in words(run.stdout) and "Card One gpu[01-02]" in words(run.stdout)
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_mpirun_gives_each_rank_its_card(cards, ranks):
+    assert cards.run([*MPIRUN, "-n", str(ranks), *cards.command("out")], "out", CARDS=3).status == 0
+    run = cards.merge("out")
+    assert run.status == 0 and uuids(run) == [f"CARD-{rank}" for rank in range(ranks)] and drained(run) == ""
+    assert list(verdicts(run)) == [f"rank-{rank}" for rank in range(ranks)] and run.junit.get("tests") == str(ranks)
+
+
+def test_mpirun_with_ranks_that_see_only_a_card_0(cards):
+    hide = ["sh", "-c", 'CARDS_FIRST=$OMPI_COMM_WORLD_LOCAL_RANK exec "$@"', "sh"]
+    cards.run([*MPIRUN, "-n", "3", *hide, *cards.command("out")], "out", CARD_2=1.1)
+    run = cards.merge("out")
+    assert run.status == 4 and run.codes == ["pass", "pass", "slow"] and uuids(run) == ["CARD-0", "CARD-1", "CARD-2"]
+
+
+def test_under_mpirun_a_bad_card_does_not_end_the_others(cards):
+    command = [*MPIRUN, "-n", "2", *cards.command("out")]
+    with cards.started(command, CARDS=2, CARD_0="wrong", CARD_1="waits") as process:
+        wait_until(lambda: cards.gate.exists() and (cards.folder / "out/rank-0/report.html").exists())
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(4)
+        cards.gate.unlink()
+        assert cards.finish(process, "out").status == 1
+    assert cards.merge("out").codes == ["wrong", "pass"]
+
+
+def test_a_rank_that_dies_under_mpirun_is_rejected_and_can_be_resumed(cards):
+    note_pid = ["sh", "-c", 'echo $$ >pid-$OMPI_COMM_WORLD_RANK; exec "$@"', "sh"]
+    command = [*MPIRUN, "-n", "3", *note_pid, *cards.command("out", "--resume")]
+    with cards.started(command, CARDS=3, CARD_1="waits") as process:
+        others = [cards.folder / f"out/rank-{rank}/report.html" for rank in (0, 2)]
+        wait_until(lambda: all(map(Path.exists, [cards.gate, *others])))
+        os.kill(int((cards.folder / "pid-1").read_text()), signal.SIGKILL)
+        assert cards.finish(process, "out").status != 0
+    run = cards.merge("out")
+    assert run.status == 1 and run.codes == ["pass", "crash", "pass"] and drained(run) == os.uname().nodename
+    assert "never finished" in run.junit.find(".//error").get("message")
+    assert cards.run(command, "out", CARDS=3).status == 0 and not (run.out / "drain.txt").exists()
+    assert cards.merge("out").status == 0
+
+
+def test_missing_ranks_are_put_down_to_their_nodes(cards):
+    ranks = [srun(rank, 6, 2) | {"CARDS": 2, "CARDS_FIRST": rank // 2 * 2} for rank in (0, 1, 2, 6, 7, 8, 9)]
+    run = launch(cards, ranks)
+    assert run.status == 1 and drained(run) == "gpu[02-03,06]" and "Nodes to drain: gpu[02-03,06]" in run.stdout
+    missing = {result["case"]: result["suite"] for result in run.results if "is missing" in result["reason"]}
+    assert missing == {"rank-3": "gpu02", "rank-4": "gpu03", "rank-5": "gpu03", "rank-10": "gpu06", "rank-11": "gpu06"}
+
+
+def test_an_earlier_job_does_not_stand_in_for_a_missing_rank(cards):
+    assert launch(cards, [node(0, 2), node(1, 2)], device="card:all").status == 0
+    run = launch(cards, [node(0, 2, SLURM_JOB_ID=8)], device="card:all")
+    assert run.status == 1 and drained(run) == "gpu02" and "an earlier launch" in run.stdout
+
+
+def test_two_ranks_on_one_card_leave_another_untested(cards):
+    run = launch(cards, [srun(rank, 1, 2) for rank in range(2)])
+    assert run.status == 3 and "the same card as rank-0" in run.results[1]["reason"]
+
+
+def test_a_node_with_fewer_cards_than_the_others_is_not_accepted(cards):
+    run = launch(cards, [node(0, 3), node(1, 3, count=1), node(2, 3)], device="card:all")
+    assert run.status == 3 and drained(run) == "gpu02" and "it has 1 card" in words(run.stdout)
+
+
+def test_hydra_has_ranks_too(cards):
+    ranks = [{"PMI_RANK": r, "PMI_SIZE": 2, "MPI_LOCALRANKID": r, "MPI_LOCALNRANKS": 2, "CARDS": 2} for r in range(2)]
+    run = launch(cards, ranks)
+    assert run.status == 0 and uuids(run) == ["CARD-0", "CARD-1"]
+
+
+def test_a_shell_under_srun_stands_alone_and_nonsense_is_refused(cards):
+    assert cards.check("out", **srun(0, 1)).codes == ["pass", "pass"]
+    run = cards.check("out", **srun(0, 2) | {"SLURM_PROCID": 2})
+    assert run.status == 2 and "SLURM_PROCID is '2'" in run.stderr
+
+
+SUITE = "neg f32 x={1..5} fill=signed {timed,seed=3}"
+
+
+def cases_under(folder):
+    runs = [json.loads((path.parent / "results.json").read_text()) for path in folder.rglob("summary.json")]
+    return sorted(result["case"] for run in runs for result in run["results"])
+
+
+@pytest.mark.parametrize("count", [3, 10])
+def test_shards_add_up_to_the_suite(cards, count):
+    whole = cards.check("whole", line=SUITE)
+    sizes = [len(cards.check(f"out/{i}", "--shard", f"{i}/{count}", line=SUITE).results) for i in range(1, count + 1)]
+    assert cases_under(cards.folder / "out") == cases_under(whole.out) and 0 < min(sizes) >= max(sizes) - 1
+    assert cards.merge("out").status == 0
+    shutil.rmtree(cards.folder / "out/2")
+    run = cards.merge("out")
+    assert run.status == 1 and verdicts(run)[f"shard 2/{count}"] == "crash"
+    cards.check("out/2", "--shard", f"2/{count}", "--seed", "5", line=SUITE)
+    assert cards.merge("out").status == 1
+
+
+def test_ranks_with_unequal_numbers_of_cards_share_a_suite(cards):
+    launch(cards, [node(0, 2, count=3), node(1, 2)], "--shard", "ranks", line=SUITE, device="card:all")
+    assert cases_under(cards.folder / "out") == cases_under(cards.check("whole", line=SUITE).out)
+
+
+def test_mpirun_shards_on_the_cpu(cards):
+    command = [cards.build / "assay", "check", "--device", "cpu", "--untimed", "-e", "neg f32 x={1..9}", "--out"]
+    cards.run([*MPIRUN, "-n", "2", *command, "out", "--shard", "ranks"], "out")
+    assert cases_under(cards.folder / "out") == cases_under(cards.run([*command, "whole"], "whole").out) != []
+    assert cards.merge("out").status == 0
+
+
+@pytest.mark.parametrize("shard", ["0/2", "3/2", "1", "a/b", "1/9999999"])
+def test_a_bad_shard_is_refused(cards, shard):
+    run = cards.check("out", "--shard", shard)
+    assert run.status == 2 and "1/N to N/N" in run.stderr
+
+
+@pytest.mark.parametrize("text", ["", '{"format": 1, "exit_status": "good"}', '{"format": 2, "exit_status": 0}', None])
+def test_a_summary_that_cannot_be_read_is_not_accepted(cards, text):
+    cards.check("out/a")
+    summary = cards.check("out/b").out / "summary.json"
+    summary.unlink() if text is None else summary.write_text(text)
+    assert cards.merge("out").codes == ["pass", "inconclusive"]
+    cards.run([cards.build / "assay", "report", "out/b"], "out")
+    summary.write_text(summary.read_text(), "utf-8-sig", newline="\r\n")
+    assert cards.merge("out").status == 0
+
+
+def test_merge_needs_runs_and_replaces_none(cards):
+    (cards.folder / "empty").mkdir()
+    before = cards.check("one").report
+    assert [cards.merge(folder).status for folder in ["empty", "absent", "one/results.json", "one"]] == [3, 2, 2, 2]
+    assert cards.merge("one", "--out", "merged").status == 0 and cards.merge("one").report == before
+
+
+def test_a_thousand_ranks_merge_within_a_gibibyte(cards):
+    summary = json.loads((cards.check("one", **srun(0, 125, 8)).out / "rank-0/summary.json").read_text())
+    environment = summary["environment"]
+    for rank in range(1000):
+        environment["place"]["rank"], environment["host"]["name"] = rank, f"gpu{rank // 8 + 1:02}"
+        environment["devices"][0]["uuid"] = f"CARD-{rank}"
+        summary["speeds"] = {f"mine: case {i}": [110 if rank % 400 == i == 5 else 100, "us", 0] for i in range(100)}
+        (cards.folder / f"out/rank-{rank}").mkdir(parents=True)
+        (cards.folder / f"out/rank-{rank}/summary.json").write_text(json.dumps(summary))
+    command = [cards.build / "assay", "merge", "out"]
+    run = cards.run(command, "out", before=lambda: resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30)))
+    assert run.status == 4 and drained(run) == "gpu[01,51,101]" and len(run.stdout.splitlines()) < 100
+
+
+def test_the_sbatch_script_merges_after_a_failed_step(cards):
+    """srun is a stand-in here, which starts only the first of two ranks."""
+    stand_in = cards.folder / "srun"
+    stand_in.write_text('#!/bin/bash\nwhile [[ $1 == -* ]]; do shift; done\n"$@"\nexit 137\n')
+    stand_in.chmod(0o755)
+    (cards.folder / "assay").write_text(f'#!/bin/bash\nexec "{cards.build}/assay" "${{@/#qualify/check}}"\n')
+    (cards.folder / "assay").chmod(0o755)
+    variables = node(0, 2) | {"PATH": f"{cards.folder}:{os.environ['PATH']}", "ASSAY_DEVICE": "card"}
+    options = ["--plugin", cards.build / "tests/cards.so", "-e", "neg f32 x=3"]
+    run = cards.run([ROOT / "ci/qualify.sbatch", *options], "assay-7", **variables)
+    assert run.status == 1 and drained(run) == "gpu02" and "NodeName='gpu02' State=DRAIN" in run.stdout
