@@ -1,10 +1,11 @@
 // What libassay exports: finds the command, runs it, and turns what it returns into a message and an exit status.
 #include "cli/cli.h"
+#include "qualify/stage.h"
 #include "run/launch.h"
 #include "run/worker.h"
 
-static const command *const commands[] = {&check_command,   &bench_command, &devices_command, &list_command,
-                                          &compare_command, &merge_command, &report_command};
+static const command *const commands[] = {&check_command, &bench_command,   &qualify_command, &devices_command,
+                                          &list_command,  &compare_command, &merge_command,   &report_command};
 
 static void print_usage(FILE *stream) {
     fputs("assay checks tensor kernels against a reference, and times them.\n\nusage: assay COMMAND [OPTION]...\n\n",
@@ -50,7 +51,7 @@ int assay_main(int count, char **words) {
     if (strcmp(words[1], "--version") == 0)
         return printf("assay %s\n", assay_version()) < 0;
     if (strcmp(words[1], "worker") == 0)
-        return worker_main();
+        return count > 2 ? stage_main(words[2]) : worker_main();
     int exit_status = EXIT_PASSED;
     assay_error error = NO_ERROR;
     assay_status status = run_command(count, words, &exit_status, &error);
