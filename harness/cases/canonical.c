@@ -63,6 +63,8 @@ void case_print(const test_case *parsed, case_line *line) {
         APPEND(line->text, " seed=%" PRId64, parsed->seed);
     if (parsed->expect)
         APPEND(line->text, " expect=%s", status_name(parsed->expect));
+    if (parsed->queued)
+        APPEND(line->text, " queued");
     if (parsed->timed)
         APPEND(line->text, " timed");
 }

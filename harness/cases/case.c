@@ -4,63 +4,11 @@
 #include "cases/fill.h"
 #include "cases/words.h"
 
-static assay_status refuse_dtype(const char *word, assay_error *error) {
-    spelling spelling = {.word = word};
-    for (assay_dtype dtype = 0; dtype < ASSAY_DTYPE_COUNT; dtype++)
-        spelling_offer(&spelling, dtype_name(dtype));
-    return spelling_refuse(&spelling, "dtype", error);
-}
-
-// `text` is NULL for a name that stands alone.
-static assay_status read_attribute(char *text, const assay_parameter *parameter, assay_attribute *attribute,
-                                   assay_error *error) {
-    *attribute = (assay_attribute){.size = sizeof *attribute, .name = parameter->name};
-    if (parameter->syntax == ASSAY_FLAG) {
-        attribute->count = 1;
-        attribute->integers[0] = !text || strcmp(text, "1") == 0 || strcmp(text, "true") == 0;
-        bool known = attribute->integers[0] || strcmp(text, "0") == 0 || strcmp(text, "false") == 0;
-        return known ? ASSAY_OK : assay_fail(error, ASSAY_BAD_INPUT, "a flag is 0 or 1");
-    }
-    if (!text)
-        return assay_fail(error, ASSAY_BAD_INPUT, "it needs a value, after =");
-    if (parameter->syntax == ASSAY_REAL) {
-        attribute->type = ASSAY_ATTRIBUTE_REAL;
-        return read_real(text, &attribute->real) ? ASSAY_OK
-                                                 : assay_fail(error, ASSAY_BAD_INPUT, "'%.100s' is not a number", text);
-    }
-    if (parameter->syntax == ASSAY_DTYPE) {
-        assay_dtype dtype = ASSAY_F32;
-        if (!dtype_named(text, &dtype))
-            return refuse_dtype(text, error);
-        attribute->type = ASSAY_ATTRIBUTE_TEXT;
-        APPEND(attribute->text, "%s", dtype_name(dtype));
-        return ASSAY_OK;
-    }
-    bool single = parameter->syntax == ASSAY_INTEGER;
-    TRY(read_list(text, single ? 1 : ASSAY_COUNT(attribute->integers), attribute->integers, &attribute->count, error));
-    return single && !attribute->count ? assay_fail(error, ASSAY_BAD_INPUT, "it takes one number") : ASSAY_OK;
-}
-
-void attribute_reset(const assay_parameter *parameter, assay_attribute *attribute) {
-    *attribute = (assay_attribute){.size = sizeof *attribute};
-    assay_error unused;
-    phrase fallback = phrase_of("%s", parameter->fallback ? parameter->fallback : "");
-    if (parameter->fallback)
-        read_attribute(fallback.text, parameter, attribute, &unused);
-}
-
-void attributes_complete(const call *call, assay_attribute attributes[ASSAY_MAX_ATTRIBUTES]) {
-    if (!call->op->complete)
-        return;
-    bound_call bound;
-    call_bind(call, NULL, &bound);
-    bound.abi.output_count = bound.abi.attribute_count = 0;
-    call->op->complete(&bound.abi, attributes);
-}
-
 static assay_status read_expectation(const char *text, assay_status *expect, assay_error *error) {
     spelling spelling = {.word = text};
-    for (*expect = ASSAY_OK + 1; *expect <= ASSAY_SIZE_OVERFLOW; ++*expect) {
+    for (*expect = ASSAY_OK + 1; *expect <= ASSAY_INVALID; ++*expect) {
+        if (!is_refusal(*expect))
+            continue;
         if (strcmp(status_name(*expect), text) == 0)
             return ASSAY_OK;
         spelling_offer(&spelling, status_name(*expect));
@@ -69,10 +17,10 @@ static assay_status read_expectation(const char *text, assay_status *expect, ass
 }
 
 // The names that a line may use: the op's operands, its attributes, and then these.
-typedef enum setting { FILL, SEED, EXPECT, TIMED } setting;
+typedef enum setting { FILL, SEED, EXPECT, TIMED, QUEUED } setting;
 
 static const char *name_at(const assay_op *op, int position) {
-    static const char *const settings[] = {"fill", "seed", "expect", "timed", NULL};
+    static const char *const settings[] = {"fill", "seed", "expect", "timed", "queued", NULL};
     int operands = op_operand_count(op), attributes = op_attribute_count(op);
     if (position < operands)
         return op_operand(op, position)->name;
@@ -85,8 +33,8 @@ static assay_status read_value(test_case *parsed, int position, char *value, ass
     int attribute = position - op_operand_count(op), which = attribute - op_attribute_count(op);
     if (attribute >= 0 && which < 0)
         return read_attribute(value, &op->attributes[attribute], &parsed->call.attributes[attribute], error);
-    if (which == TIMED) {
-        parsed->timed = true;
+    if (which == TIMED || which == QUEUED) {
+        *(which == TIMED ? &parsed->timed : &parsed->queued) = true;
         return value ? assay_fail(error, ASSAY_BAD_INPUT, "it takes no value") : ASSAY_OK;
     }
     if (!value)
@@ -158,6 +106,8 @@ assay_status case_read(const op_set *ops, const char *line, test_case *parsed, a
         TRY(read_word(parsed, strsep(&rest, " "), &seen, error));
     if (parsed->timed && parsed->expect)
         return assay_fail(error, ASSAY_BAD_INPUT, "'timed': a call that must be refused cannot be timed");
+    if (parsed->queued && (parsed->timed || parsed->expect))
+        return assay_fail(error, ASSAY_BAD_INPUT, "'queued': it goes with neither timed nor expect");
     return ASSAY_OK;
 }
 
@@ -231,11 +181,7 @@ assay_status case_resolve(test_case *parsed, assay_error *error) {
         if (i < inputs)
             TRY(resolve_input(parsed, i, error));
     }
-    for (int i = 0; i < op_attribute_count(call->op); i++)
-        if (call->op->attributes[i].required && !call->attributes[i].name)
-            return assay_fail(error, ASSAY_BAD_INPUT, "%s needs the attribute '%s', as in: %s %s %s", call->op->name,
-                              call->op->attributes[i].name, call->op->name, dtype_name(call->dtype), call->op->example);
-    attributes_complete(call, call->attributes);
+    TRY(attributes_settle(call, error));
     assay_shape shapes[ASSAY_MAX_OUTPUTS];
     assay_error refusal = NO_ERROR;
     bool valid = call_infer(call, shapes, &refusal) == ASSAY_OK;

@@ -3,6 +3,7 @@
 #define CASES_CASE_H
 
 #include "cases/layout.h"
+#include "ops/attributes.h"
 
 #define MAX_LINE_BYTES 8192
 #define DEFAULT_SEED 1
@@ -15,6 +16,7 @@ typedef struct test_case {
     int64_t seed;        // -1 when the line names none
     assay_status expect; // ASSAY_OK when the call should be valid
     bool timed;
+    bool queued; // it runs as a step of a batch, where the backend has batches
 } test_case;
 
 // Reads a line's words. The operands have no strides yet, and may lack shapes.
@@ -25,11 +27,6 @@ assay_status case_resolve(test_case *parsed, assay_error *error);
 assay_status case_parse(const op_set *ops, const char *line, test_case *parsed, assay_error *error);
 // Validates the call, with the index values that the line itself gives.
 assay_status case_validate(const test_case *parsed, assay_error *error);
-
-// Sets an attribute to its default, which may be to be absent.
-void attribute_reset(const assay_parameter *parameter, assay_attribute *attribute);
-// Spells out the attributes as kernels receive them.
-void attributes_complete(const call *call, assay_attribute attributes[ASSAY_MAX_ATTRIBUTES]);
 
 // A canonical line can be a little longer than the one that it was read from.
 typedef struct case_line {

@@ -94,8 +94,9 @@ static assay_status add_fills(const char *line, void *context, assay_error *erro
     listed_case listed = reader->origin;
     listed.only_fill = parsed.fill != 0;
     unsigned fills = parsed.fill || parsed.expect ? parsed.fill : fills_of(parsed.call.op, parsed.call.dtype);
-    parsed.timed =
-        reader->list->timing == TIME_AS_WRITTEN ? parsed.timed : reader->list->timing == TIME_ALL && !parsed.expect;
+    parsed.timed = reader->list->timing == TIME_AS_WRITTEN
+                       ? parsed.timed
+                       : reader->list->timing == TIME_ALL && !parsed.expect && !parsed.queued;
     while (reader->wanted) {
         case_line canonical;
         parsed.fill = fills & -fills;

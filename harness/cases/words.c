@@ -1,4 +1,4 @@
-// The text that users type: the lines of a file, and the numbers and lists in them.
+// The text that users type: the lines of a file, and their keywords.
 #include "cases/words.h"
 
 #include "cases/case.h"
@@ -58,73 +58,8 @@ assay_status read_lines(const char *path, line_visitor *visit, void *context, as
     return status;
 }
 
-char *trim(char *text) {
-    while (isspace((unsigned char)*text))
-        text++;
-    for (size_t length = strlen(text); length && isspace((unsigned char)text[length - 1]); length--)
-        text[length - 1] = '\0';
-    return text;
-}
-
-void tidy(char *text) {
-    char *to = text;
-    bool gap = false, spaced = false; // whether white space comes before this character, and came before the last
-    for (const char *from = text; *from; from++) {
-        if (isspace((unsigned char)*from)) {
-            gap = true;
-            continue;
-        }
-        // "a = 3" and "a= 3" are one word, but "out= fill=signed", which an empty choice leaves, is two.
-        bool joins = to == text || strchr(",({", to[-1]) || strchr(",)}=", *from) ||
-                     (to[-1] == '=' && (spaced || strchr("0123456789-(", *from)));
-        if (gap && !joins)
-            *to++ = ' ';
-        spaced = gap;
-        gap = false;
-        *to++ = (char)tolower((unsigned char)*from);
-    }
-    *to = '\0';
-}
-
 char *after_keyword(char *text, const char *keyword) {
     size_t length = strlen(keyword);
     bool matches = strncasecmp(text, keyword, length) == 0 && (!text[length] || isspace((unsigned char)text[length]));
     return matches ? trim(text + length) : NULL;
-}
-
-bool read_integer(const char *text, int64_t *integer) {
-    char *end = NULL;
-    errno = 0;
-    *integer = strtoll(text, &end, 10);
-    return end != text && !*end && errno == 0;
-}
-
-bool read_real(const char *text, double *real) {
-    char *end = NULL;
-    errno = 0;
-    *real = strtod(text, &end);
-    return end != text && !*end && !(errno == ERANGE && isinf(*real));
-}
-
-char *unwrap(char *text) {
-    size_t length = strlen(text);
-    if (length < 2 || text[0] != '(' || text[length - 1] != ')')
-        return text;
-    text[length - 1] = '\0';
-    return text + 1;
-}
-
-assay_status read_list(char *text, int capacity, int64_t *integers, int *count, assay_error *error) {
-    if (!*text)
-        return assay_fail(error, ASSAY_BAD_INPUT, "a number, or a list such as (1,2), is missing");
-    *count = 0;
-    for (char *rest = unwrap(text); rest && *rest; ++*count) {
-        const char *entry = strsep(&rest, ",");
-        if (*count == capacity)
-            return assay_fail(error, ASSAY_BAD_INPUT, "it takes %d number%s at most", capacity,
-                              capacity > 1 ? "s" : "");
-        if (!read_integer(entry, &integers[*count]) || integers[*count] == INT64_MIN)
-            return assay_fail(error, ASSAY_BAD_INPUT, "'%.100s' is not a whole number of at most 63 bits", entry);
-    }
-    return ASSAY_OK;
 }

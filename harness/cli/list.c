@@ -1,6 +1,7 @@
 // assay list
 #include "cases/fill.h"
 #include "cli/cli.h"
+#include "cli/survey.h"
 #include "run/plan.h"
 
 static void print_op(const assay_op *op) {
@@ -22,9 +23,10 @@ static void print_op(const assay_op *op) {
            op->example);
 }
 
-static void print_backends(const char *device, const json_t *greeting, const char *problem) {
-    const json_t *backends = json_object_get(json_object_get(greeting, "device"), "backends");
-    for (size_t i = 0; !problem && i < json_array_size(backends); i++) {
+static void print_backends(const json_t *described) {
+    const char *device = json_string_value(json_object_get(described, "device"));
+    const json_t *backends = json_object_get(described, "backends");
+    for (size_t i = 0; i < json_array_size(backends); i++) {
         const json_t *backend = json_array_get(backends, i);
         const char *name = json_string_value(json_object_get(backend, "name")), *op = NULL;
         const char *version = json_string_value(json_object_get(backend, "version"));
@@ -36,6 +38,15 @@ static void print_backends(const char *device, const json_t *greeting, const cha
         json_object_foreach(json_object_get(backend, "ops"), op, dtypes)
             printf("  %-13s %s\n", op, json_string_value(dtypes));
     }
+}
+
+static assay_status list_backends(const request *request, assay_error *error) {
+    json_t *devices = json_array();
+    assay_status status = survey(request, devices, error);
+    for (size_t i = 0; i < json_array_size(devices); i++)
+        print_backends(json_array_get(devices, i));
+    json_decref(devices);
+    return status;
 }
 
 static assay_status list_plan(plan *plan, request *request, bool cases, assay_error *error) {
@@ -66,7 +77,7 @@ static assay_status list(request *request, int *exit_status, assay_error *error)
     if (!cases && request->paths.count)
         return assay_fail(error, ASSAY_BAD_INPUT, "list %s takes no '%.100s'", topic.word, request->paths.at[0]);
     if (strcmp(topic.word, "backends") == 0)
-        return survey_devices(request, print_backends, error);
+        return list_backends(request, error);
     plan *plan = calloc(1, sizeof *plan);
     if (!plan)
         return out_of_memory(error);

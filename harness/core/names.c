@@ -164,15 +164,19 @@ assay_status error_at(assay_error *error, const char *format, ...) {
     return error->category;
 }
 
-assay_status error_as_bad_input(assay_error *error) {
-    if (!is_refusal(error->category))
-        return error->category;
-    char text[sizeof error->detail] = "";
-    APPEND(text, "%s: %s", error->op, status_name(error->category));
+void error_describe(const assay_error *error, char *text, size_t capacity) {
+    snprintf(text, capacity, "%s%s%s", error->op, *error->op ? ": " : "", status_name(error->category));
     const char *const lines[][2] = {
         {"expected", error->expected}, {"got", error->got}, {"detail", error->detail}, {"try", error->suggestion}};
     for (int i = 0; i < ASSAY_COUNT(lines); i++)
         if (*lines[i][1])
-            APPEND(text, "\n  %-9s %s", lines[i][0], lines[i][1]);
+            append_text(text, capacity, "\n  %-9s %s", lines[i][0], lines[i][1]);
+}
+
+assay_status error_as_bad_input(assay_error *error) {
+    if (!is_refusal(error->category))
+        return error->category;
+    char text[sizeof error->detail];
+    error_describe(error, text, sizeof text);
     return assay_fail(error, ASSAY_BAD_INPUT, "%s", text);
 }

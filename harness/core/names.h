@@ -36,6 +36,8 @@ assay_status spelling_refuse(const spelling *spelling, const char *what, assay_e
 
 // Puts a place, such as "a.suite:3", before the error's detail. Returns its category.
 __attribute__((format(printf, 2, 3))) assay_status error_at(assay_error *error, const char *format, ...);
+// The op and the category, and a line for each other field that is set.
+void error_describe(const assay_error *error, char *text, size_t capacity);
 // Turns a categorised refusal into the lines that a user reads, as the detail of bad input.
 assay_status error_as_bad_input(assay_error *error);
 

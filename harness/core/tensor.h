@@ -30,6 +30,10 @@ typedef struct byte_range {
     int64_t low, high;
 } byte_range;
 
+static inline bool ranges_meet(byte_range a, byte_range b) {
+    return larger(a.low, b.low) < smaller(a.high, b.high);
+}
+
 // False when the tensor's element count or its bytes do not fit in 63 bits.
 bool tensor_span(const tensor *tensor, byte_range *span);
 // The axes that have more than one element, by growing size of stride. Returns how many there are.

@@ -100,6 +100,7 @@ double bound_of(const rule *rule, const expected *expected) {
         bound = 20 * u * (scale + t);
         break;
     case ASSAY_EMPIRICAL:
+    case ASSAY_CARRIED:
         bound = scale;
         break;
     default:

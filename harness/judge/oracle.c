@@ -1,19 +1,8 @@
 // The reference of an op, bound to one draw of a case's inputs.
 #include "judge/oracle.h"
 
-#include <omp.h>
-
 static assay_status start(oracle *oracle, const assay_reference *reference, assay_error *error) {
-    assay_call *abi = &oracle->bound.abi;
-    assay_plan plan = {.size = sizeof plan};
-    call_bind(&oracle->call, oracle->origins, &oracle->bound);
-    for (int i = 0; i < abi->output_count; i++)
-        oracle->bound.views[abi->input_count + i].data = NULL;
-    abi->data = reference->data;
-    error->category = reference->prepare ? reference->prepare(abi, &plan, error) : ASSAY_OK;
-    if (error->category != ASSAY_OK)
-        return error_at(error, "the reference");
-    abi->plan = plan.data;
+    TRY(reference_bind(reference, &oracle->call, oracle->origins, &oracle->bound, error));
     oracle->reference = reference;
     return ASSAY_OK;
 }
@@ -84,41 +73,12 @@ DLTensor oracle_dense_view(const oracle *oracle, int operand, const void *data, 
     return tensor_view(shape, (void *)data);
 }
 
-bool tile_allocate(tile *tile, int64_t capacity) {
-    *tile =
-        (struct tile){.truth = {.size = sizeof tile->truth, .value = malloc((size_t)capacity * sizeof(assay_value))},
-                      .capacity = capacity,
-                      .figures = malloc(3 * (size_t)capacity * sizeof(double))};
-    return tile->truth.value && tile->figures;
-}
-
-void tile_free(tile *tile) {
-    free(tile->truth.value);
-    free(tile->figures);
-}
-
 int64_t oracle_tile_length(const oracle *oracle, int operand, bool *parallel) {
-    double bytes = 0, flops = 0;
-    call_cost(&oracle->call, &bytes, &flops);
-    int64_t count = larger(tensor_count(&oracle->call.operands[operand]), 1);
-    // Outputs that are long sums share their inputs within a tile. The others want a tile that stays in the cache.
-    int64_t longest = flops > 64 * (double)count ? 65536 : 4096;
-    *parallel = count > 1 && fmax(flops, (double)count) > PARALLEL_ELEMENTS && omp_get_max_threads() > 1;
-    return smaller(longest, *parallel ? divide_up(count, 2 * (int64_t)omp_get_max_threads()) : count);
+    return reference_tile_length(&oracle->call, operand, parallel);
 }
 
 void oracle_evaluate(const oracle *oracle, int operand, int64_t first, int64_t count, tile *tile) {
-    assay_truth *truth = &tile->truth;
-    truth->output = operand - oracle->bound.abi.input_count;
-    truth->first = first;
-    truth->count = count;
-    if (oracle->call.op->accuracy != ASSAY_EXACT && assay_is_float(oracle->call.operands[operand].dtype)) {
-        memset(tile->figures, 0, 3 * (size_t)count * sizeof(double));
-        truth->residual = tile->figures;
-        truth->scale = tile->figures + count;
-        truth->terms = tile->figures + 2 * count;
-    }
-    oracle->reference->evaluate(&oracle->bound.abi, truth);
+    reference_evaluate(oracle->reference, &oracle->call, &oracle->bound.abi, operand, first, count, tile);
 }
 
 bool oracle_allows(const oracle *oracle, int operand, int64_t element, assay_value got) {
@@ -127,20 +87,5 @@ bool oracle_allows(const oracle *oracle, int operand, int64_t element, assay_val
 }
 
 assay_status oracle_compute(const oracle *oracle, int operand, const DLTensor *out, assay_error *error) {
-    bool parallel = false, failed = false;
-    int64_t count = assay_element_count(out), length = oracle_tile_length(oracle, operand, &parallel);
-#pragma omp parallel if (parallel) reduction(|| : failed)
-    {
-        tile tile;
-        failed = !tile_allocate(&tile, length);
-#pragma omp for schedule(dynamic)
-        for (int64_t first = 0; first < count; first += length) {
-            if (failed)
-                continue;
-            oracle_evaluate(oracle, operand, first, smaller(length, count - first), &tile);
-            assay_write(out, first, tile.truth.count, tile.truth.value);
-        }
-        tile_free(&tile);
-    }
-    return failed ? out_of_memory(error) : ASSAY_OK;
+    return reference_compute(oracle->reference, &oracle->call, &oracle->bound.abi, operand, out, error);
 }

@@ -3,6 +3,7 @@
 #define JUDGE_ORACLE_H
 
 #include "cases/golden.h"
+#include "runtime/reference.h"
 
 // It must not move while it is open.
 typedef struct oracle {
@@ -27,16 +28,6 @@ void oracle_close(oracle *oracle);
 // The output operand, dense, in the given memory.
 DLTensor oracle_dense_view(const oracle *oracle, int operand, const void *data, tensor *shape);
 
-// Room for the truth of a range of outputs.
-typedef struct tile {
-    assay_truth truth;
-    int64_t capacity;
-    double *figures; // residuals, scales and terms
-} tile;
-
-bool tile_allocate(tile *tile, int64_t capacity);
-void tile_free(tile *tile);
-// How many elements of an output to evaluate at a time, and whether that is worth more threads.
 int64_t oracle_tile_length(const oracle *oracle, int operand, bool *parallel);
 void oracle_evaluate(const oracle *oracle, int operand, int64_t first, int64_t count, tile *tile);
 bool oracle_allows(const oracle *oracle, int operand, int64_t element, assay_value got);

@@ -57,17 +57,26 @@ static assay_status described(const call *call, assay_status status, assay_error
 static assay_status require_dtype(const char *name, assay_dtype dtype, unsigned allowed, assay_error *error) {
     if (allowed & ASSAY_ONLY(dtype))
         return ASSAY_OK;
-    return refuse(error, ASSAY_DTYPE_MISMATCH,
-                  phrase_of("the dtype of %s to be among: %s", name, dtypes_phrase(allowed).text).text,
-                  "a cast first: no op promotes", "it is %s", dtype_name(dtype));
+    return assay_refuse(error, ASSAY_DTYPE_MISMATCH,
+                        phrase_of("the dtype of %s to be among: %s", name, dtypes_phrase(allowed).text).text,
+                        "a cast first: no op promotes", "it is %s", dtype_name(dtype));
+}
+
+static assay_status require_listed_rank(const char *name, int rank, unsigned allowed, assay_error *error) {
+    if (!allowed || allowed & ASSAY_ONLY(rank))
+        return ASSAY_OK;
+    phrase expected = phrase_of("the rank of %s to be among:", name);
+    for (; allowed; allowed &= allowed - 1)
+        APPEND(expected.text, " %d", __builtin_ctz(allowed));
+    return assay_refuse(error, ASSAY_DIMENSION_CONSTRAINT_VIOLATED, expected.text, "a reshape first", "it is %d", rank);
 }
 
 static assay_status require_size(const char *name, const tensor *operand, assay_error *error) {
     byte_range span;
     if (tensor_span(operand, &span))
         return ASSAY_OK;
-    return refuse(error, ASSAY_SIZE_OVERFLOW, "sizes in bytes that fit in 63 bits", "smaller extents or strides",
-                  "that of %s does not", name);
+    return assay_refuse(error, ASSAY_SIZE_OVERFLOW, "sizes in bytes that fit in 63 bits", "smaller extents or strides",
+                        "that of %s does not", name);
 }
 
 static assay_status infer(const call *call, assay_shape outputs[ASSAY_MAX_OUTPUTS], assay_error *error) {
@@ -81,12 +90,13 @@ static assay_status infer(const call *call, assay_shape outputs[ASSAY_MAX_OUTPUT
             continue;
         TRY(require_dtype(rule->name, call->operands[i].dtype, rule->dtypes ? rule->dtypes : ASSAY_ONLY(call->dtype),
                           error));
+        TRY(require_listed_rank(rule->name, call->operands[i].rank, op->ranks, error));
         TRY(require_size(rule->name, &call->operands[i], error));
     }
     bound_call bound;
     call_bind(call, NULL, &bound);
     bound.abi.output_count = 0;
-    return op->infer(&bound.abi, outputs, error);
+    return op->infer ? op->infer(&bound.abi, outputs, error) : infer_elementwise(op, &bound.abi, outputs, error);
 }
 
 assay_status call_infer(const call *call, assay_shape outputs[ASSAY_MAX_OUTPUTS], assay_error *error) {
@@ -97,8 +107,9 @@ static assay_status require_apart(const call *call, int output, assay_error *err
     const tensor *out = &call->operands[output];
     const char *name = op_operand(call->op, output)->name;
     if (tensor_may_overlap_itself(out))
-        return refuse(error, ASSAY_OVERLAP, "an output whose elements lie apart", "an output with no strides given",
-                      "the strides of %s are %s", name, list_phrase(out->rank, out->strides).text);
+        return assay_refuse(error, ASSAY_OVERLAP, "an output whose elements lie apart",
+                            "an output with no strides given", "the strides of %s are %s", name,
+                            list_phrase(out->rank, out->strides).text);
     byte_range written, other;
     tensor_span(out, &written);
     for (int i = 0; i < output; i++) {
@@ -108,8 +119,8 @@ static assay_status require_apart(const call *call, int output, assay_error *err
         if (!operand->present || operand->storage != out->storage || (in_place && tensor_same_place(operand, out)))
             continue;
         tensor_span(operand, &other);
-        if (larger(other.low, written.low) < smaller(other.high, written.high))
-            return refuse(
+        if (ranges_meet(other, written))
+            return assay_refuse(
                 error, ASSAY_OVERLAP,
                 phrase_of("%s to lie apart from %s%s", name, rule->name, in_place ? ", or exactly on it" : "").text,
                 "an output of its own", "they share %" PRId64 " bytes",
@@ -154,11 +165,11 @@ assay_status call_validate_indices(const call *call, const DLTensor *indices, as
         for (int64_t i = 0; i < length; i++) {
             if (values[i].integer >= -extent && values[i].integer < extent)
                 continue;
-            refuse(error, ASSAY_INDEX_OUT_OF_RANGE, "indices within the axis",
-                   extent ? phrase_of("indices from %" PRId64 " to %" PRId64, -extent, extent - 1).text
-                          : "an empty index",
-                   "index%s is %" PRId64 ", on an axis of %" PRId64, index_phrase(indices, first + i).text,
-                   values[i].integer, extent);
+            assay_refuse(error, ASSAY_INDEX_OUT_OF_RANGE, "indices within the axis",
+                         extent ? phrase_of("indices from %" PRId64 " to %" PRId64, -extent, extent - 1).text
+                                : "an empty index",
+                         "index%s is %" PRId64 ", on an axis of %" PRId64, index_phrase(indices, first + i).text,
+                         values[i].integer, extent);
             return described(call, ASSAY_INDEX_OUT_OF_RANGE, error);
         }
     }

@@ -14,11 +14,11 @@ static assay_status infer_matmul(const assay_call *call, assay_shape *out, assay
     if (k != b_k) {
         shape_like(out, b);
         out->extent[inner_axis(call, 1)] = k;
-        return refuse(error, ASSAY_MATMUL_INCOMPATIBLE,
-                      b->ndim > 1 ? "the last extent of a to equal the second-to-last of b"
-                                  : "the last extent of a to equal the length of b",
-                      phrase_of("b=%s", shape_phrase(out->rank, out->extent).text).text, "%" PRId64 " is not %" PRId64,
-                      k, b_k);
+        return assay_refuse(error, ASSAY_MATMUL_INCOMPATIBLE,
+                            b->ndim > 1 ? "the last extent of a to equal the second-to-last of b"
+                                        : "the last extent of a to equal the length of b",
+                            phrase_of("b=%s", shape_phrase(out->rank, out->extent).text).text,
+                            "%" PRId64 " is not %" PRId64, k, b_k);
     }
     TRY(broadcast_into(out, "a", a, (int)larger(a->ndim - 2, 0), ASSAY_BROADCAST_INCOMPATIBLE, error));
     TRY(broadcast_into(out, "b", b, (int)larger(b->ndim - 2, 0), ASSAY_BROADCAST_INCOMPATIBLE, error));
@@ -52,13 +52,13 @@ static assay_status require_list(const assay_call *call, const char *name, int c
     const assay_attribute *list = assay_attribute_of(call, name);
     phrase suggestion = phrase_of("%s=%d", name, lowest);
     if (list->count != count)
-        return refuse(error, ASSAY_CONVOLUTION_INVALID,
-                      phrase_of("%s to have %s entries", name, count == 4 ? "1, 2 or 4" : "1 or 2").text,
-                      suggestion.text, "it has %d", list->count);
+        return assay_refuse(error, ASSAY_CONVOLUTION_INVALID,
+                            phrase_of("%s to have %s entries", name, count == 4 ? "1, 2 or 4" : "1 or 2").text,
+                            suggestion.text, "it has %d", list->count);
     for (int i = 0; i < count; i++)
         if (list->integers[i] < lowest)
-            return refuse(error, ASSAY_CONVOLUTION_INVALID, phrase_of("%s to be at least %d", name, lowest).text,
-                          suggestion.text, "%" PRId64 " is less", list->integers[i]);
+            return assay_refuse(error, ASSAY_CONVOLUTION_INVALID, phrase_of("%s to be at least %d", name, lowest).text,
+                                suggestion.text, "%" PRId64 " is less", list->integers[i]);
     return ASSAY_OK;
 }
 
@@ -69,16 +69,16 @@ static assay_status count_windows(const assay_call *call, int which, int64_t *co
     if (__builtin_add_overflow(padded, assay_integer_of(call, "pad", which), &padded) ||
         __builtin_add_overflow(padded, assay_integer_of(call, "pad", 2 + which), &padded) ||
         __builtin_mul_overflow(taps - 1, assay_integer_of(call, "dilation", which), &reach))
-        return refuse(error, ASSAY_SIZE_OVERFLOW, "a padded input and a window that fit in 63 bits",
-                      "a smaller pad or dilation", "the %s does not", axis);
+        return assay_refuse(error, ASSAY_SIZE_OVERFLOW, "a padded input and a window that fit in 63 bits",
+                            "a smaller pad or dilation", "the %s does not", axis);
     if (taps == 0)
-        return refuse(error, ASSAY_CONVOLUTION_INVALID, "a window that is not empty", "a 1x1 window", "its %s is 0",
-                      axis);
+        return assay_refuse(error, ASSAY_CONVOLUTION_INVALID, "a window that is not empty", "a 1x1 window",
+                            "its %s is 0", axis);
     if (reach >= padded)
-        return refuse(error, ASSAY_CONVOLUTION_INVALID, "a window that fits in the padded input",
-                      "more padding, or a smaller window or dilation",
-                      "the window's %s is %" PRIu64 " and the padded input's %" PRId64, axis, (uint64_t)reach + 1,
-                      padded);
+        return assay_refuse(error, ASSAY_CONVOLUTION_INVALID, "a window that fits in the padded input",
+                            "more padding, or a smaller window or dilation",
+                            "the window's %s is %" PRIu64 " and the padded input's %" PRId64, axis, (uint64_t)reach + 1,
+                            padded);
     *count = (padded - reach - 1) / assay_attribute_of(call, "stride")->integers[which] + 1;
     return ASSAY_OK;
 }
@@ -93,9 +93,9 @@ static assay_status infer_conv2d(const assay_call *call, assay_shape *out, assay
     TRY(require_list(call, "groups", 1, 1, error));
     int64_t groups = assay_attribute_of(call, "groups")->integers[0];
     if (x->shape[1] % groups != 0 || w->shape[0] % groups != 0)
-        return refuse(error, ASSAY_CONVOLUTION_INVALID, "groups to divide the channels of x and the filters of w",
-                      "groups=1", "%" PRId64 " does not divide both %" PRId64 " and %" PRId64, groups, x->shape[1],
-                      w->shape[0]);
+        return assay_refuse(error, ASSAY_CONVOLUTION_INVALID, "groups to divide the channels of x and the filters of w",
+                            "groups=1", "%" PRId64 " does not divide both %" PRId64 " and %" PRId64, groups,
+                            x->shape[1], w->shape[0]);
     assay_shape filters = {.rank = 4, .extent = {w->shape[0], x->shape[1] / groups, w->shape[2], w->shape[3]}};
     TRY(require_shape("w", w, &filters, ASSAY_CONVOLUTION_INVALID, error));
     filters.rank = 1;

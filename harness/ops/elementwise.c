@@ -1,17 +1,10 @@
-// The ops that map each element on its own: arithmetic, functions, cast and where.
+// The ops that map each element on its own: arithmetic, functions, cast, where and fused.
 #include "ops/ops.h"
 
 static assay_status infer_unary(const assay_call *call, assay_shape *out, assay_error *error) {
     (void)error;
     shape_like(out, call->inputs[0]);
     return ASSAY_OK;
-}
-
-static assay_status infer_binary(const assay_call *call, assay_shape *out, assay_error *error) {
-    const DLTensor *a = call->inputs[0], *b = call->inputs[1];
-    shape_like(out, a);
-    return broadcast_into(out, "b", b, b->ndim,
-                          a->ndim == b->ndim ? ASSAY_ELEMENTWISE_MISMATCH : ASSAY_BROADCAST_INCOMPATIBLE, error);
 }
 
 static assay_status infer_cast(const assay_call *call, assay_shape *out, assay_error *error) {
@@ -26,6 +19,40 @@ static assay_status infer_where(const assay_call *call, assay_shape *out, assay_
     return broadcast_into(out, "b", b, b->ndim, ASSAY_BROADCAST_INCOMPATIBLE, error);
 }
 
+static assay_status refuse_expression(const assay_expression *tree, assay_error *error) {
+    phrase word = phrase_of("%.*s", (int)strspn(tree->rest, "abcdefghijklmnopqrstuvwxyz_"), tree->rest);
+    spelling spelling = {.word = word.text};
+    for (int operation = 0; operation < ASSAY_OP_INPUT && strlen(word.text) > 1; operation++)
+        if (assay_operation_name(operation))
+            spelling_offer(&spelling, assay_operation_name(operation));
+    return assay_refuse(error, ASSAY_INVALID, phrase_of("%s, in expr", tree->problem).text,
+                        spelling.distance ? spelling.nearest : "an expression such as relu((a+b)*c)",
+                        *tree->rest ? "it goes on with '%s'" : "it ends there%s", tree->rest);
+}
+
+static assay_status infer_fused(const assay_call *call, assay_shape *out, assay_error *error) {
+    assay_expression tree;
+    if (!assay_expression_read(call, &tree))
+        return refuse_expression(&tree, error);
+    for (int i = 0; i < call->input_count; i++)
+        if (!call->inputs[i] != !(tree.inputs >> i & 1))
+            return assay_refuse(error, ASSAY_INVALID, "the operands that expr names, and no others",
+                                "operands named from a on", "%c is %s", 'a' + i,
+                                call->inputs[i] ? "not in expr" : "in expr, but is not given");
+    return infer_elementwise(op_named(&(const op_set){0}, call->op), call, out, error);
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the signature is assay_op's
+static void cost_of_fused(const assay_call *call, double *bytes, double *flops) {
+    (void)bytes;
+    assay_expression tree;
+    int operations = 0;
+    assay_expression_read(call, &tree);
+    for (int i = 0; i < tree.count; i++)
+        operations += assay_arity(tree.nodes[i].operation) > 0;
+    *flops *= operations;
+}
+
 // NOLINTNEXTLINE(readability-non-const-parameter): the signature is assay_op's
 static void cost_of_weighted_add(const assay_call *call, double *bytes, double *flops) {
     (void)call, (void)bytes;
@@ -34,9 +61,10 @@ static void cost_of_weighted_add(const assay_call *call, double *bytes, double *
 
 #define VALUES(operand)                                                                                                \
     { .name = (operand), .roles = ASSAY_IN_PLACE }
+#define MORE_VALUES(operand)                                                                                           \
+    { .name = (operand), .roles = ASSAY_IN_PLACE | ASSAY_OPTIONAL }
 #define BINARY(op_name)                                                                                                \
-    OP(op_name, "elementwise"), .inputs = {VALUES("a"), VALUES("b")}, .infer = infer_binary,                           \
-                                .example = "a=16x16 b=16x16"
+    OP(op_name, "elementwise"), .inputs = {VALUES("a"), VALUES("b")}, .broadcasts = true, .example = "a=16x16 b=16x16"
 #define UNARY(op_name) OP(op_name, "elementwise"), .inputs = {VALUES("x")}, .infer = infer_unary, .example = "x=16x16"
 
 enum {
@@ -92,6 +120,19 @@ static const assay_op ops[] = {
         .cost = cost_of_moving,
         .fills = ASSAY_FILL_SIGNED | ASSAY_FILL_SPECIAL,
         .example = "cond=16x16 a=16x16 b=16x16",
+    },
+    {
+        OP("fused", "fusion"),
+        .inputs = {VALUES("a"), MORE_VALUES("b"), MORE_VALUES("c"), MORE_VALUES("d"), MORE_VALUES("e"),
+                   MORE_VALUES("f"), MORE_VALUES("g"), MORE_VALUES("h")},
+        .attributes = {{.name = "expr", .syntax = ASSAY_TEXT, .required = true}},
+        .dtypes = ASSAY_FLOATS,
+        .infer = infer_fused,
+        .cost = cost_of_fused,
+        .accuracy = ASSAY_CARRIED,
+        .fills = FUNCTION_FILLS,
+        .example = "a=16x16 b=16x16 c=16x16 expr=relu((a+b)*c)",
+        .broadcasts = true,
     },
 };
 

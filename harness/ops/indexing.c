@@ -6,8 +6,8 @@ static assay_status infer_gather(const assay_call *call, assay_shape *out, assay
     TRY(require_axis(assay_integer_of(call, "axis", 0), x->ndim, ASSAY_DIMENSION_CONSTRAINT_VIOLATED, error));
     int axis = assay_axis_of(call), rank = x->ndim - 1 + index->ndim;
     if (rank > ASSAY_MAX_RANK)
-        return refuse(error, ASSAY_DIMENSION_CONSTRAINT_VIOLATED, "slices of rank 8 at most", "an index of lower rank",
-                      "they would have rank %d", rank);
+        return assay_refuse(error, ASSAY_DIMENSION_CONSTRAINT_VIOLATED, "slices of rank 8 at most",
+                            "an index of lower rank", "they would have rank %d", rank);
     out->rank = rank;
     for (int i = 0; i < rank; i++)
         out->extent[i] = i < axis                 ? x->shape[i]

@@ -22,10 +22,11 @@ static assay_status infer_roll(const assay_call *call, assay_shape *out, assay_e
     const assay_attribute *shifts = assay_attribute_of(call, "shifts"), *axes = assay_attribute_of(call, "axes");
     shape_like(out, call->inputs[0]);
     if (!axes && shifts->count != 1)
-        return refuse(error, ASSAY_SIZE_OVERFLOW, "shifts whose sum fits in 63 bits", "smaller shifts", "it does not");
+        return assay_refuse(error, ASSAY_SIZE_OVERFLOW, "shifts whose sum fits in 63 bits", "smaller shifts",
+                            "it does not");
     if (axes && axes->count != shifts->count)
-        return refuse(error, ASSAY_DIMENSION_CONSTRAINT_VIOLATED, "as many shifts as axes", "one shift for all axes",
-                      "%d is not %d", shifts->count, axes->count);
+        return assay_refuse(error, ASSAY_DIMENSION_CONSTRAINT_VIOLATED, "as many shifts as axes",
+                            "one shift for all axes", "%d is not %d", shifts->count, axes->count);
     for (int i = 0; axes && i < axes->count; i++)
         TRY(require_axis(axes->integers[i], out->rank, ASSAY_DIMENSION_CONSTRAINT_VIOLATED, error));
     return ASSAY_OK;
@@ -45,13 +46,15 @@ static assay_status infer_transpose(const assay_call *call, assay_shape *out, as
     const assay_attribute *perm = assay_attribute_of(call, "perm");
     const char *expected = "perm to name each axis of x once", *suggestion = "no perm, which reverses the axes";
     if (perm->count != x->ndim)
-        return refuse(error, ASSAY_TRANSPOSE_INVALID, expected, suggestion, "it names %d of %d", perm->count, x->ndim);
+        return assay_refuse(error, ASSAY_TRANSPOSE_INVALID, expected, suggestion, "it names %d of %d", perm->count,
+                            x->ndim);
     unsigned seen = 0;
     for (out->rank = 0; out->rank < x->ndim; out->rank++) {
         TRY(require_axis(perm->integers[out->rank], x->ndim, ASSAY_TRANSPOSE_INVALID, error));
         int64_t axis = assay_from_end(perm->integers[out->rank], x->ndim);
         if (seen >> axis & 1)
-            return refuse(error, ASSAY_TRANSPOSE_INVALID, expected, suggestion, "axis %" PRId64 " is repeated", axis);
+            return assay_refuse(error, ASSAY_TRANSPOSE_INVALID, expected, suggestion, "axis %" PRId64 " is repeated",
+                                axis);
         seen |= 1U << axis;
         out->extent[out->rank] = x->shape[axis];
     }
@@ -61,27 +64,27 @@ static assay_status infer_transpose(const assay_call *call, assay_shape *out, as
 static assay_status infer_reshape(const assay_call *call, assay_shape *out, assay_error *error) {
     const assay_attribute *shape = assay_attribute_of(call, "shape");
     if (shape->count > ASSAY_MAX_RANK)
-        return refuse(error, ASSAY_DIMENSION_CONSTRAINT_VIOLATED, "a shape of rank 8 at most", "merging axes",
-                      "it has rank %d", shape->count);
+        return assay_refuse(error, ASSAY_DIMENSION_CONSTRAINT_VIOLATED, "a shape of rank 8 at most", "merging axes",
+                            "it has rank %d", shape->count);
     int64_t count = assay_element_count(call->inputs[0]), known = 1;
     int unknown = -1;
     phrase flat = phrase_of("shape=%" PRId64, count);
     for (out->rank = 0; out->rank < shape->count; out->rank++) {
         int64_t extent = out->extent[out->rank] = shape->integers[out->rank];
         if (extent < -1 || (extent == -1 && unknown >= 0))
-            return refuse(error, ASSAY_RESHAPE_INVALID, "no negative extent but one -1", flat.text,
-                          "axis %d is %" PRId64, out->rank, extent);
+            return assay_refuse(error, ASSAY_RESHAPE_INVALID, "no negative extent but one -1", flat.text,
+                                "axis %d is %" PRId64, out->rank, extent);
         if (extent == -1)
             unknown = out->rank;
         else if (__builtin_mul_overflow(known, extent, &known))
-            return refuse(error, ASSAY_SIZE_OVERFLOW, "an element count that fits in 63 bits", flat.text,
-                          "the product of shape does not");
+            return assay_refuse(error, ASSAY_SIZE_OVERFLOW, "an element count that fits in 63 bits", flat.text,
+                                "the product of shape does not");
     }
     if (unknown >= 0 ? known == 0 || count % known != 0 : known != count)
-        return refuse(error, ASSAY_RESHAPE_INVALID, "shape to hold exactly the elements of x", flat.text,
-                      unknown < 0 ? "%" PRId64 " is not %" PRId64
-                                  : "%" PRId64 " elements do not fix -1 beside %" PRId64,
-                      count, known);
+        return assay_refuse(error, ASSAY_RESHAPE_INVALID, "shape to hold exactly the elements of x", flat.text,
+                            unknown < 0 ? "%" PRId64 " is not %" PRId64
+                                        : "%" PRId64 " elements do not fix -1 beside %" PRId64,
+                            count, known);
     if (unknown >= 0)
         out->extent[unknown] = count / known;
     return ASSAY_OK;
@@ -98,15 +101,15 @@ static assay_status infer_pad(const assay_call *call, assay_shape *out, assay_er
     for (int side = 0; side < 2; side++) {
         const assay_attribute *pads = assay_attribute_of(call, side ? "after" : "before");
         if (pads->count != out->rank)
-            return refuse(error, ASSAY_PADDING_INVALID, "a pad for each axis", "one pad for all axes",
-                          "%s has %d for rank %d", pads->name, pads->count, out->rank);
+            return assay_refuse(error, ASSAY_PADDING_INVALID, "a pad for each axis", "one pad for all axes",
+                                "%s has %d for rank %d", pads->name, pads->count, out->rank);
         for (int axis = 0; axis < out->rank; axis++) {
             if (pads->integers[axis] < 0)
-                return refuse(error, ASSAY_PADDING_INVALID, "pads of 0 or more", "a view, to crop",
-                              "%s is %" PRId64 " on axis %d", pads->name, pads->integers[axis], axis);
+                return assay_refuse(error, ASSAY_PADDING_INVALID, "pads of 0 or more", "a view, to crop",
+                                    "%s is %" PRId64 " on axis %d", pads->name, pads->integers[axis], axis);
             if (__builtin_add_overflow(out->extent[axis], pads->integers[axis], &out->extent[axis]))
-                return refuse(error, ASSAY_SIZE_OVERFLOW, "extents that fit in 63 bits", "smaller pads",
-                              "axis %d does not", axis);
+                return assay_refuse(error, ASSAY_SIZE_OVERFLOW, "extents that fit in 63 bits", "smaller pads",
+                                    "axis %d does not", axis);
         }
     }
     return ASSAY_OK;
@@ -122,8 +125,8 @@ static assay_status infer_concat(const assay_call *call, assay_shape *out, assay
     out->extent[axis] = b->shape[axis];
     TRY(require_shape("b", b, out, ASSAY_CONCATENATION_INVALID, error));
     if (__builtin_add_overflow(a->shape[axis], b->shape[axis], &out->extent[axis]))
-        return refuse(error, ASSAY_SIZE_OVERFLOW, "extents that fit in 63 bits", "smaller operands", "axis %d does not",
-                      axis);
+        return assay_refuse(error, ASSAY_SIZE_OVERFLOW, "extents that fit in 63 bits", "smaller operands",
+                            "axis %d does not", axis);
     return ASSAY_OK;
 }
 

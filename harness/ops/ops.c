@@ -44,34 +44,22 @@ int op_attribute_count(const assay_op *op) {
     return count;
 }
 
-assay_status refuse(assay_error *error, assay_status category, const char *expected, const char *suggestion,
-                    const char *detail, ...) {
-    va_list arguments;
-    va_start(arguments, detail);
-    vsnprintf(error->detail, sizeof error->detail, detail, arguments);
-    va_end(arguments);
-    *error->expected = *error->suggestion = '\0';
-    APPEND(error->expected, "%s", expected);
-    APPEND(error->suggestion, "%s", suggestion);
-    error->category = category;
-    return category;
-}
-
 assay_status require_axis(int64_t axis, int rank, assay_status category, assay_error *error) {
     if (axis >= -rank && axis < rank)
         return ASSAY_OK;
-    return refuse(error, category, "an axis that the operand has",
-                  rank ? phrase_of("an axis from %d to %d", -rank, rank - 1).text : "an operand of rank 1 or more",
-                  "rank %d has no axis %" PRId64, rank, axis);
+    return assay_refuse(error, category, "an axis that the operand has",
+                        rank ? phrase_of("an axis from %d to %d", -rank, rank - 1).text
+                             : "an operand of rank 1 or more",
+                        "rank %d has no axis %" PRId64, rank, axis);
 }
 
 assay_status require_rank(const char *name, const DLTensor *operand, int lowest, int highest, assay_error *error) {
     if (operand->ndim >= lowest && operand->ndim <= highest)
         return ASSAY_OK;
-    return refuse(error, ASSAY_DIMENSION_CONSTRAINT_VIOLATED,
-                  phrase_of("%s to have rank %d%s", name, lowest, highest > lowest ? " or more" : "").text,
-                  operand->ndim < lowest ? "adding axes of extent 1" : "merging axes with reshape", "%s has rank %d",
-                  name, operand->ndim);
+    return assay_refuse(error, ASSAY_DIMENSION_CONSTRAINT_VIOLATED,
+                        phrase_of("%s to have rank %d%s", name, lowest, highest > lowest ? " or more" : "").text,
+                        operand->ndim < lowest ? "adding axes of extent 1" : "merging axes with reshape",
+                        "%s has rank %d", name, operand->ndim);
 }
 
 assay_status require_shape(const char *name, const DLTensor *operand, const assay_shape *shape, assay_status category,
@@ -80,9 +68,9 @@ assay_status require_shape(const char *name, const DLTensor *operand, const assa
         memcmp(operand->shape, shape->extent, (size_t)shape->rank * sizeof(int64_t)) == 0)
         return ASSAY_OK;
     phrase wanted = shape_phrase(shape->rank, shape->extent);
-    return refuse(error, category, phrase_of("%s to have the shape %s", name, wanted.text).text,
-                  phrase_of("%s=%s", name, wanted.text).text, "%s is not %s",
-                  shape_phrase(operand->ndim, operand->shape).text, wanted.text);
+    return assay_refuse(error, category, phrase_of("%s to have the shape %s", name, wanted.text).text,
+                        phrase_of("%s=%s", name, wanted.text).text, "%s is not %s",
+                        shape_phrase(operand->ndim, operand->shape).text, wanted.text);
 }
 
 assay_status broadcast_into(assay_shape *shape, const char *name, const DLTensor *operand, int rank,
@@ -97,10 +85,25 @@ assay_status broadcast_into(assay_shape *shape, const char *name, const DLTensor
             continue;
         shape_like(&mended, operand);
         mended.extent[rank - from_end] = have;
-        return refuse(error, category, "extents that are equal or 1, matched from the last axis",
-                      phrase_of("%s=%s", name, shape_phrase(mended.rank, mended.extent).text).text,
-                      "%" PRId64 " is not %" PRId64 ", on axis %d of %s", next, have, rank - from_end, name);
+        return assay_refuse(error, category, "extents that are equal or 1, matched from the last axis",
+                            phrase_of("%s=%s", name, shape_phrase(mended.rank, mended.extent).text).text,
+                            "%" PRId64 " is not %" PRId64 ", on axis %d of %s", next, have, rank - from_end, name);
     }
+    return ASSAY_OK;
+}
+
+assay_status infer_elementwise(const assay_op *op, const assay_call *call, assay_shape *out, assay_error *error) {
+    shape_like(out, call->inputs[0]);
+    for (int i = 1; i < call->input_count; i++) {
+        const DLTensor *input = call->inputs[i];
+        if (!input)
+            continue;
+        assay_status category = input->ndim == out->rank ? ASSAY_ELEMENTWISE_MISMATCH : ASSAY_BROADCAST_INCOMPATIBLE;
+        TRY(op->broadcasts ? broadcast_into(out, op->inputs[i].name, input, input->ndim, category, error)
+                           : require_shape(op->inputs[i].name, input, out, ASSAY_ELEMENTWISE_MISMATCH, error));
+    }
+    for (int i = 1; i < ASSAY_MAX_OUTPUTS; i++)
+        out[i] = *out;
     return ASSAY_OK;
 }
 

@@ -31,10 +31,6 @@ int op_attribute_count(const assay_op *op);
 #define OP(op_name, op_family)                                                                                         \
     .size = sizeof(assay_op), .name = (op_name), .family = (op_family), .outputs = {{.name = "out"}}
 
-// Refuses a call. Validation adds the op and what it got.
-__attribute__((format(printf, 5, 6))) assay_status refuse(assay_error *error, assay_status category,
-                                                          const char *expected, const char *suggestion,
-                                                          const char *detail, ...);
 // Refuses with `category` unless the axis is one of `rank`, counted from either end.
 assay_status require_axis(int64_t axis, int rank, assay_status category, assay_error *error);
 assay_status require_rank(const char *name, const DLTensor *operand, int lowest, int highest, assay_error *error);
@@ -44,6 +40,8 @@ assay_status require_shape(const char *name, const DLTensor *operand, const assa
 // Widens `shape` so that the first `rank` extents of `operand` broadcast to it.
 assay_status broadcast_into(assay_shape *shape, const char *name, const DLTensor *operand, int rank,
                             assay_status category, assay_error *error);
+// The shape rule of an op that has none of its own.
+assay_status infer_elementwise(const assay_op *op, const assay_call *call, assay_shape *out, assay_error *error);
 void shape_like(assay_shape *shape, const DLTensor *operand);
 // Repeats a list until it has `count` entries.
 void repeat_list(assay_attribute *attribute, int count);

@@ -18,8 +18,8 @@ static assay_status infer_reduction(const assay_call *call, assay_shape *out, as
         TRY(require_axis(axes->integers[i], x->ndim, ASSAY_REDUCTION_AXIS_INVALID, error));
         int64_t axis = assay_from_end(axes->integers[i], x->ndim);
         if (reduced >> axis & 1)
-            return refuse(error, ASSAY_REDUCTION_AXIS_INVALID, "axes that differ", "naming each axis once",
-                          "axis %" PRId64 " is repeated", axis);
+            return assay_refuse(error, ASSAY_REDUCTION_AXIS_INVALID, "axes that differ", "naming each axis once",
+                                "axis %" PRId64 " is repeated", axis);
         reduced |= 1U << axis;
     }
     for (int axis = 0; axis < x->ndim; axis++)
@@ -34,8 +34,8 @@ static assay_status infer_extreme(const assay_call *call, assay_shape *out, assa
     TRY(infer_reduction(call, out, error));
     for (int axis = 0; axis < call->inputs[0]->ndim; axis++)
         if (assay_axes_of(call) >> axis & 1 && call->inputs[0]->shape[axis] == 0)
-            return refuse(error, ASSAY_REDUCTION_AXIS_INVALID, "at least one element to choose from",
-                          "an axis that is not empty", "axis %d is empty", axis);
+            return assay_refuse(error, ASSAY_REDUCTION_AXIS_INVALID, "at least one element to choose from",
+                                "an axis that is not empty", "axis %d is empty", axis);
     return ASSAY_OK;
 }
 

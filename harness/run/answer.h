@@ -25,6 +25,7 @@ typedef struct settings {
     char backends[MAX_BACKENDS][64];
     path plugins[MAX_USER_PLUGINS];
     double timeout; // seconds, for one run of a kernel
+    bool measures;  // the greeting is to have the device's ceilings
 } settings;
 
 typedef struct job {
@@ -41,6 +42,7 @@ typedef struct answer {
     outcome outcome;
     int64_t seed; // of the last repeat that ran
     double bound_used, seconds;
+    int64_t peak_bytes; // of device memory: the operands, the workspace, and the most that the kernel had allocated
     assay_contract contract;
     bool timed;
     measurement measurement;

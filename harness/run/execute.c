@@ -34,7 +34,10 @@ assay_status contender_prepare(trial *trial, contender *contender, char *const *
     session *session = trial->session;
     assay_call *abi = &contender->launch.bound.abi;
     session_signal(session, contender->number, "preparing the kernel", SETUP_TIMEOUTS);
-    TRY(launch_open(&contender->launch, contender->backend, &trial->parsed->call, origins, &contender->loans, error));
+    TRY(launch_open(&contender->launch, contender->backend, &trial->parsed->call, origins, &contender->heap, error));
+    contender->answer->peak_bytes = larger(contender->answer->peak_bytes, (int64_t)abi->workspace_bytes);
+    if (trial->parsed->queued)
+        companions_prepare(trial, contender);
     if (!abi->workspace_bytes)
         return ASSAY_OK;
     assay_block block;
@@ -60,7 +63,9 @@ assay_status contender_enqueue(trial *trial, contender *contender, const char *d
     if (device->driver->reseed)
         device->driver->reseed(device->context, (uint64_t)trial->seed << 8 ^ trial->runs++);
     *error->detail = '\0';
-    return contender->launch.kernel->run(&contender->launch.bound.abi, error);
+    contender->runs++;
+    return contender->in_batch ? companions_run(contender, error)
+                               : contender->launch.kernel->run(&contender->launch.bound.abi, error);
 }
 
 assay_status contender_collect(const contender *contender, assay_error *error) {

@@ -44,15 +44,6 @@ static assay_status collect_call(void *context, assay_error *error) {
     return contender_collect(((timed_call *)context)->contender, error);
 }
 
-static assay_status measure_ceilings(session *session, assay_dtype dtype, bool computes, assay_error *error) {
-    session_signal(session, -1, "measuring the device's ceilings", SETUP_TIMEOUTS);
-    if (session->copy_rate == 0)
-        TRY(measure_copy(&session->device, &session->copy_rate, error));
-    if (computes && session->flop_rates[dtype] == 0)
-        TRY(measure_flops(session->offered, session->offered_count, dtype, &session->flop_rates[dtype], error));
-    return ASSAY_OK;
-}
-
 assay_status contender_time(trial *trial, contender *contender, assay_error *error) {
     session *session = trial->session;
     const call *call = &trial->parsed->call;
@@ -62,7 +53,7 @@ assay_status contender_time(trial *trial, contender *contender, assay_error *err
     // A kernel that keeps only some bits of its inputs runs on the units for the halves, and is held to their rate.
     assay_dtype units = answer->contract.input_bits && call->dtype == ASSAY_F32 ? ASSAY_F16 : call->dtype;
     bool computes = flops > 0 && ASSAY_ONLY(units) & ASSAY_FLOATS;
-    TRY(measure_ceilings(session, units, computes, error));
+    TRY(session_measure(session, computes ? ASSAY_ONLY(units) : 0, error));
     TRY(staging_upload(&trial->staging, FIRST_POISON, error));
     timing timing;
     TRY(time_work(&session->device,

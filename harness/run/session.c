@@ -1,6 +1,8 @@
 // What a worker process keeps open from case to case: plugins, a device, its backends and memory.
 #include "run/session.h"
 
+#include "runtime/profile.h"
+#include "runtime/timing.h"
 #include <strings.h>
 #include <unistd.h>
 
@@ -122,16 +124,28 @@ static assay_status choose_backends(session *session, assay_error *error) {
     return ASSAY_OK;
 }
 
+assay_status session_measure(session *session, unsigned dtypes, assay_error *error) {
+    session_signal(session, -1, "measuring the device's ceilings", SETUP_TIMEOUTS);
+    if (session->copy_rate == 0)
+        TRY(measure_copy(&session->device, &session->copy_rate, error));
+    for (assay_dtype dtype = 0; dtype < ASSAY_DTYPE_COUNT; dtype++)
+        if (dtypes & ASSAY_ONLY(dtype) && session->flop_rates[dtype] == 0)
+            TRY(measure_flops(session->offered, session->offered_count, dtype, &session->flop_rates[dtype], error));
+    return ASSAY_OK;
+}
+
 assay_status session_open(session *session, assay_error *error) {
     session->pool.device = &session->device;
     TRY(load_plugins(session, error));
-    return choose_backends(session, error);
+    TRY(choose_backends(session, error));
+    bool measures = session->settings->measures && !session->device.driver->emulated;
+    return measures ? session_measure(session, ASSAY_FLOATS, error) : ASSAY_OK;
 }
 
 void session_close(session *session) {
     for (int i = 0; i < session->offered_count; i++)
         backend_close(&session->offered[i]);
-    pool_trim(&session->pool, 0);
+    pool_close(&session->pool);
     device_close(&session->device);
     device_close(&session->host);
     registry_free(&session->registry);
@@ -162,6 +176,23 @@ static json_t *describe_device(const session *session) {
                      session->device.is_host && !session->device.driver->emulated, "backends", backends);
 }
 
+// What differs from one moment to the next.
+static json_t *describe_state(const session *session) {
+    const device *device = &session->device;
+    int64_t memory = device_memory_bytes(device), available = device->driver->available_bytes(device->context);
+    json_t *state = json_pack("{s:I,s:I,s:f}", "memory_bytes", (json_int_t)memory, "available_bytes",
+                              (json_int_t)available, "pressure", pressure_of(available, memory));
+    if (session->copy_rate == 0)
+        return state;
+    json_object_set_new(state, "copy_gbps", json_real(1e-9 * session->copy_rate));
+    json_object_set_new(state, "gflops", json_object());
+    for (assay_dtype dtype = 0; dtype < ASSAY_DTYPE_COUNT; dtype++)
+        if (session->flop_rates[dtype] > 0)
+            json_object_set_new(json_object_get(state, "gflops"), dtype_name(dtype),
+                                json_real(1e-9 * session->flop_rates[dtype]));
+    return state;
+}
+
 json_t *session_greeting(const session *session, assay_status status, const assay_error *error) {
     const registry *registry = &session->registry;
     json_t *plugins = json_array(), *kinds = json_array();
@@ -170,7 +201,9 @@ json_t *session_greeting(const session *session, assay_status status, const assa
         for (int i = 0; loaded->origin == PLUGIN_USER && i < loaded->plugin->backend_count; i++)
             json_array_append_new(kinds, json_string(loaded->plugin->backends[i].device));
     }
-    return json_pack("{s:i,s:o,s:o,s:o,s:o,s:b,s:o*}", "status", status, "error", text_to_json(error->detail), "absent",
-                     text_to_json(registry->absent), "plugins", plugins, "user_kinds", kinds, "adds_ops",
-                     registry->ops.added_count > 0, "device", status == ASSAY_OK ? describe_device(session) : NULL);
+    return json_pack(
+        "{s:i,s:o,s:o,s:o,s:o,s:b,s:o*,s:o*}", "status", status, "error", text_to_json(error->detail), "absent",
+        text_to_json(registry->absent), "plugins", plugins, "user_kinds", kinds, "adds_ops",
+        registry->ops.added_count > 0, "device", status == ASSAY_OK ? describe_device(session) : NULL, "state",
+        status == ASSAY_OK && session->settings->choice == BACKENDS_SURVEYED ? describe_state(session) : NULL);
 }

@@ -21,6 +21,8 @@ typedef struct session {
 
 assay_status session_open(session *session, assay_error *error);
 void session_close(session *session);
+// Measures the rate of a copy and those of some dtypes, unless it has them.
+assay_status session_measure(session *session, unsigned dtypes, assay_error *error);
 // What a worker first tells the supervisor: the device, the backends and the plugins, or why it cannot work.
 json_t *session_greeting(const session *session, assay_status status, const assay_error *error);
 

@@ -90,6 +90,14 @@ assay_status staging_plan(staging *staging, const call *call, pool *pool, assay_
     return ASSAY_OK;
 }
 
+int64_t staging_bytes(const staging *staging) {
+    int64_t bytes = 0;
+    EACH_STORAGE(staging, i) {
+        bytes += staging->storages[i].span.high - staging->storages[i].span.low;
+    }
+    return bytes;
+}
+
 void staging_free(staging *staging) {
     for (int i = 0; i < MAX_OPERANDS; i++)
         free(staging->storages[i].ranges);

@@ -36,6 +36,8 @@ assay_status staging_plan(staging *staging, const call *call, pool *pool, assay_
 assay_status staging_allocate(staging *staging, assay_error *error);
 // Fills the images' guard bands and gaps with NaN.
 void staging_poison_images(const staging *staging);
+// The device memory that the operands span, without the guard bands.
+int64_t staging_bytes(const staging *staging);
 void staging_free(staging *staging);
 
 // These enqueue.

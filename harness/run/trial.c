@@ -20,7 +20,7 @@ void trial_start(trial *trial, session *session, const test_case *parsed, int64_
         trial->contenders[trial->count++] = (contender){.number = i,
                                                         .backend = &session->backends[i],
                                                         .answer = &answers[i],
-                                                        .loans = loans_on(&session->device),
+                                                        .heap = heap_on(&session->device, 0),
                                                         .truth_is_zero = true};
     }
 }
@@ -344,11 +344,12 @@ static assay_status run_all(trial *trial, assay_error *error) {
 void trial_end(trial *trial) {
     for (contender *each = trial->contenders; each < trial->contenders + trial->count; each++) {
         contender_release(trial, each);
-        int blocks = 0;
-        int64_t bytes = loans_recall(&each->loans, &blocks);
+        if (each->runs)
+            each->answer->peak_bytes += staging_bytes(&trial->staging) + each->heap.peak_bytes;
+        int64_t bytes = each->heap.live_bytes, blocks = heap_close(&each->heap);
         if (blocks && outcome_verdict(each->answer->outcome) != VERDICT_FAIL) {
             finding_set(&each->answer->finding, "leak",
-                        "it leaked %" PRId64 " bytes, in %d block%s, from assay's allocator", bytes, blocks,
+                        "it leaked %" PRId64 " bytes, in %" PRId64 " block%s, from assay's allocator", bytes, blocks,
                         blocks > 1 ? "s" : "");
             contender_fail(each);
         }

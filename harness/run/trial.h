@@ -5,6 +5,7 @@
 #include "judge/oracle.h"
 #include "run/session.h"
 #include "run/staging.h"
+#include "runtime/batch.h"
 
 // One backend's part in a trial.
 typedef struct contender {
@@ -13,7 +14,11 @@ typedef struct contender {
     answer *answer;
     bool settled; // it failed or was skipped, and runs no more
     launch launch;
-    loans loans;
+    heap heap; // what its kernel allocates from
+    int runs;
+    bool in_batch; // it runs as `step`, through the batcher
+    batcher batcher;
+    assay_step step;
     char *workspace, *workspace_guards; // with its guard bands, and the host's copy of those
     char *outputs[ASSAY_MAX_OUTPUTS];   // dense, from the first run of a draw
     bool zeros_fail, truth_is_zero;
@@ -68,6 +73,10 @@ bool contender_left_guards(trial *trial, contender *contender, int poison, bool 
 // Runs it with the operands against unmapped pages, where a stray read is a crash.
 assay_status contender_run_at_fences(trial *trial, contender *contender, assay_error *error);
 void contender_release(const trial *trial, contender *contender);
+
+// In companions.c. The first makes a prepared contender a step of a batch, if it can be one, and states its workspace.
+void companions_prepare(const trial *trial, contender *contender);
+assay_status companions_run(const contender *contender, assay_error *error);
 
 // In measure.c.
 assay_status contender_time(trial *trial, contender *contender, assay_error *error);

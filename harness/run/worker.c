@@ -29,6 +29,7 @@ static void run_repeats(session *session, const job *job, const test_case *parse
                 continue;
             if (repeat && outcome_verdict(answers[i].outcome) != VERDICT_FAIL) {
                 earlier[i].bound_used = fmax(earlier[i].bound_used, answers[i].bound_used);
+                earlier[i].peak_bytes = larger(earlier[i].peak_bytes, answers[i].peak_bytes);
                 answers[i] = earlier[i];
             }
             running &= answers[i].outcome == OUTCOME_PASS ? ~0U : ~(1U << i);

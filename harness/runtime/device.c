@@ -57,15 +57,18 @@ static bool hardware_is_present(const char *kind) {
     return false;
 }
 
-static assay_status refuse_kind(const registry *registry, const char *kind, const char *absence, assay_error *error) {
+assay_status require_device_kind(const registry *registry, const char *kind, assay_error *error) {
     spelling spelling = {.word = kind};
     for (const char *const *own = own_device_kinds; *own; own++)
         spelling_offer(&spelling, *own);
     for (const loaded_plugin *loaded = registry->plugins; loaded < registry->plugins + registry->count; loaded++)
         for (int i = 0; i < loaded->plugin->device_count; i++)
             spelling_offer(&spelling, loaded->plugin->devices[i].kind);
-    if (spelling.distance > 0)
-        return spelling_refuse(&spelling, "device", error);
+    return spelling.distance > 0 ? spelling_refuse(&spelling, "device", error) : ASSAY_OK;
+}
+
+static assay_status refuse_kind(const registry *registry, const char *kind, const char *absence, assay_error *error) {
+    TRY(require_device_kind(registry, kind, error));
     bool present = hardware_is_present(kind);
     assay_fail(error, present ? ASSAY_DEVICE_FAULT : ASSAY_DEVICE_ABSENT, "%s",
                present             ? "the hardware is there, but "

@@ -25,9 +25,15 @@ typedef struct device {
     bool is_host; // the host can address its memory
 } device;
 
+// ASSAY_BAD_INPUT unless the kind is one of assay's own or of a plugin's.
+assay_status require_device_kind(const registry *registry, const char *kind, assay_error *error);
 // Loads assay's own plugin for the kind, unless the registry has such a device already.
 assay_status device_open(registry *registry, const device_name *name, device *device, assay_error *error);
 void device_close(device *device);
+
+static inline DLDevice device_place(const device *device) {
+    return (DLDevice){device->driver->type, device->is_host ? 0 : device->facts.index};
+}
 
 static inline assay_status device_copy(const device *device, void *to, const void *from, int64_t bytes,
                                        assay_direction direction, assay_error *error) {

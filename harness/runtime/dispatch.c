@@ -1,6 +1,23 @@
 // Backends on an open device, and the way of a call to the kernel that takes it.
 #include "runtime/dispatch.h"
 
+backend_class backend_class_of(const backend *backend) {
+    static const struct {
+        const char *name;
+        backend_class class;
+    } classes[] = {
+        {"cuda", CLASS_TUNED}, {"simd", CLASS_TUNED}, {"hip", CLASS_PORTABLE}, {"reference", CLASS_REFERENCE}};
+    for (int i = 0; i < ASSAY_COUNT(classes); i++)
+        if (strcmp(classes[i].name, backend->name) == 0)
+            return classes[i].class;
+    return CLASS_CUSTOM;
+}
+
+const char *backend_class_phrase(backend_class which) {
+    static const char *const phrases[CLASS_COUNT] = {"custom", "tuned", "portable", "plain"};
+    return phrases[which];
+}
+
 int backends_find(const registry *registry, const device *device, backend *backends, int capacity) {
     int count = 0;
     for (const loaded_plugin *loaded = registry->plugins; loaded < registry->plugins + registry->count; loaded++)
@@ -51,13 +68,13 @@ phrase backend_version(const backend *backend) {
     return all;
 }
 
-static unsigned kernel_dtypes(const assay_kernel *kernel, const assay_op *op) {
+unsigned kernel_dtypes(const assay_kernel *kernel, const assay_op *op) {
     if (strcmp(kernel->op, op->name) != 0 && (!op->synonym || strcmp(kernel->op, op->synonym) != 0))
         return 0;
     return kernel->dtypes ? kernel->dtypes & op->dtypes : op->dtypes;
 }
 
-static unsigned record_dtypes(const assay_backend *record, const assay_op *op) {
+unsigned record_dtypes(const assay_backend *record, const assay_op *op) {
     unsigned dtypes = 0;
     for (int i = 0; i < record->kernel_count; i++)
         dtypes |= kernel_dtypes(&record->kernels[i], op);
@@ -120,18 +137,20 @@ static assay_status try_kernel(launch *launch, const assay_kernel *kernel, bool 
     return ASSAY_OK;
 }
 
-// With no `loans`, it only asks.
-static assay_status choose(launch *launch, const backend *backend, const call *call, char *const *origins, loans *loans,
+// With no `heap`, it only asks.
+static assay_status choose(launch *launch, const backend *backend, const call *call, char *const *origins, heap *heap,
                            assay_error *error) {
     const device *device = backend->device;
     assay_call *abi = &launch->bound.abi;
     launch->kernel = NULL;
     call_bind(call, origins, &launch->bound);
     for (int i = 0; i < abi->input_count + abi->output_count; i++)
-        launch->bound.views[i].device = (DLDevice){device->driver->type, device->is_host ? 0 : device->facts.index};
+        launch->bound.views[i].device = device_place(device);
     abi->device = &device->facts;
     abi->stream = device->stream;
-    abi->allocator = loans ? &loans->allocator : NULL;
+    abi->allocator = heap ? &heap->allocator : NULL;
+    if (heap)
+        heap->borrower = call->op->name;
     assay_status status = backend_dtypes(backend, call->op)
                               ? assay_fail(error, ASSAY_UNSUPPORTED, "it has no kernel for %s", dtype_name(call->dtype))
                               : assay_fail(error, ASSAY_UNSUPPORTED, "it has no kernel for this op");
@@ -140,7 +159,7 @@ static assay_status choose(launch *launch, const backend *backend, const call *c
         abi->context = backend->pieces[piece].context;
         for (int i = 0; i < record->kernel_count && status == ASSAY_UNSUPPORTED; i++)
             if (kernel_dtypes(&record->kernels[i], call->op) & ASSAY_ONLY(call->dtype))
-                status = try_kernel(launch, &record->kernels[i], loans, error);
+                status = try_kernel(launch, &record->kernels[i], heap, error);
         if (status != ASSAY_UNSUPPORTED)
             break;
     }
@@ -152,9 +171,9 @@ assay_status backend_supports(const backend *backend, const call *call, char *co
     return choose(&launch, backend, call, origins, NULL, error);
 }
 
-assay_status launch_open(launch *launch, const backend *backend, const call *call, char *const *origins, loans *loans,
+assay_status launch_open(launch *launch, const backend *backend, const call *call, char *const *origins, heap *heap,
                          assay_error *error) {
-    return choose(launch, backend, call, origins, loans, error);
+    return choose(launch, backend, call, origins, heap, error);
 }
 
 void launch_close(launch *launch) {

@@ -18,12 +18,20 @@ typedef struct backend {
     } pieces[8];
 } backend;
 
+// The order in which the dispatcher tries backends. A backend's name gives its class.
+typedef enum backend_class { CLASS_CUSTOM, CLASS_TUNED, CLASS_PORTABLE, CLASS_REFERENCE, CLASS_COUNT } backend_class;
+
+backend_class backend_class_of(const backend *backend);
+const char *backend_class_phrase(backend_class which);
+
 // Gathers the registry's backends for a device, unopened. Returns how many there are.
 int backends_find(const registry *registry, const device *device, backend *backends, int capacity);
 assay_status backend_open(backend *backend, assay_error *error);
 void backend_close(backend *backend);
 phrase backend_version(const backend *backend);
-// The dtypes for which the backend has a kernel of the op.
+// The dtypes for which each has a kernel of the op.
+unsigned kernel_dtypes(const assay_kernel *kernel, const assay_op *op);
+unsigned record_dtypes(const assay_backend *record, const assay_op *op);
 unsigned backend_dtypes(const backend *backend, const assay_op *op);
 bool backend_validates(const backend *backend, const assay_op *op);
 
@@ -38,8 +46,8 @@ typedef struct launch {
 
 // ASSAY_UNSUPPORTED, with the reason, unless a kernel says that it takes the call at these addresses.
 assay_status backend_supports(const backend *backend, const call *call, char *const *origins, assay_error *error);
-// Finds that kernel and prepares it.
-assay_status launch_open(launch *launch, const backend *backend, const call *call, char *const *origins, loans *loans,
+// Finds that kernel and prepares it. What it allocates comes from the heap.
+assay_status launch_open(launch *launch, const backend *backend, const call *call, char *const *origins, heap *heap,
                          assay_error *error);
 void launch_close(launch *launch);
 

@@ -1,4 +1,4 @@
-// Device and host memory that outlasts a case, and the allocator that kernels are offered.
+// Device and host memory that outlasts a case.
 #include "runtime/pool.h"
 
 #include <errno.h>
@@ -12,9 +12,9 @@ static size_t capacity_for(int64_t bytes) {
     return capacity < (size_t)bytes ? (size_t)bytes : capacity;
 }
 
-static void free_block(const device *device, assay_block *block) {
+static void free_block(pool *pool, assay_block *block) {
     if (block->memory)
-        device->driver->release(device->context, block);
+        heap_give(&pool->heap, heap_find(&pool->heap, block->memory));
     *block = (assay_block){.size = sizeof *block};
 }
 
@@ -27,13 +27,13 @@ static void free_host(const device *device, host_block *block) {
 }
 
 assay_status pool_device(pool *pool, int slot, int64_t bytes, assay_block *block, assay_error *error) {
-    const device *device = pool->device;
     assay_block *own = &pool->blocks[slot];
     if (!own->memory || own->bytes < (size_t)bytes) {
-        free_block(device, own);
-        assay_block fresh = *own;
-        TRY(device->driver->allocate(device->context, capacity_for(bytes), &fresh, error));
-        *own = fresh;
+        free_block(pool, own);
+        void *memory = NULL;
+        pool->heap.device = pool->device;
+        TRY(heap_take(&pool->heap, "operands", (int64_t)capacity_for(bytes), &memory, error));
+        *own = heap_find(&pool->heap, memory)->block;
     }
     *block = *own;
     return ASSAY_OK;
@@ -64,59 +64,13 @@ assay_status pool_host(pool *pool, int slot, int64_t bytes, host_use use, char *
 void pool_trim(pool *pool, size_t above) {
     for (int slot = 0; slot < POOL_SLOTS; slot++) {
         if (pool->blocks[slot].bytes > above)
-            free_block(pool->device, &pool->blocks[slot]);
+            free_block(pool, &pool->blocks[slot]);
         if (pool->hosts[slot].bytes > above)
             free_host(pool->device, &pool->hosts[slot]);
     }
 }
 
-typedef struct loan {
-    struct loan *next;
-    assay_block block;
-    size_t asked;
-} loan;
-
-static void *lend(assay_allocator *allocator, size_t bytes) {
-    loans *loans = (struct loans *)allocator;
-    loan *fresh = malloc(sizeof *fresh);
-    if (!fresh)
-        return NULL;
-    *fresh = (loan){loans->first, {.size = sizeof fresh->block}, bytes};
-    assay_error unused = NO_ERROR;
-    if (loans->device->driver->allocate(loans->device->context, bytes ? bytes : 1, &fresh->block, &unused) !=
-        ASSAY_OK) {
-        free(fresh);
-        return NULL;
-    }
-    loans->first = fresh;
-    return fresh->block.memory;
-}
-
-static void take_back(assay_allocator *allocator, void *memory) {
-    loans *loans = (struct loans *)allocator;
-    loan **link = &loans->first;
-    while (*link && (*link)->block.memory != memory)
-        link = &(*link)->next;
-    loan *found = *link;
-    if (!found)
-        return;
-    *link = found->next;
-    // Work that is still enqueued may use the memory. A fault in it shows again at the next wait.
-    assay_error unused = NO_ERROR;
-    device_wait(loans->device, false, &unused);
-    free_block(loans->device, &found->block);
-    free(found);
-}
-
-loans loans_on(const device *device) {
-    return (loans){{sizeof(assay_allocator), lend, take_back}, device, NULL};
-}
-
-int64_t loans_recall(loans *loans, int *count) {
-    int64_t bytes = 0;
-    for (*count = 0; loans->first; ++*count) {
-        bytes += (int64_t)loans->first->asked;
-        take_back(&loans->allocator, loans->first->block.memory);
-    }
-    return bytes;
+void pool_close(pool *pool) {
+    pool_trim(pool, 0);
+    heap_close(&pool->heap);
 }

@@ -2,7 +2,7 @@
 #ifndef RUNTIME_POOL_H
 #define RUNTIME_POOL_H
 
-#include "runtime/device.h"
+#include "runtime/heap.h"
 
 #define POOL_SLOTS 64
 // Buffers up to this size are always kept.
@@ -17,6 +17,7 @@ typedef struct host_block {
 // A slot holds one buffer. Its contents last until the slot is asked for more bytes, or the pool is trimmed.
 typedef struct pool {
     const device *device;
+    heap heap; // gives each device buffer a block of its own, so that it lies between unmapped pages
     assay_block blocks[POOL_SLOTS];
     host_block hosts[POOL_SLOTS];
 } pool;
@@ -31,16 +32,6 @@ typedef enum host_use {
 assay_status pool_host(pool *pool, int slot, int64_t bytes, host_use use, char **memory, assay_error *error);
 // Frees the buffers above a size.
 void pool_trim(pool *pool, size_t above);
-
-// The allocator that a kernel is offered. It knows what the kernel has not given back.
-typedef struct loans {
-    assay_allocator allocator;
-    const device *device;
-    struct loan *first;
-} loans;
-
-loans loans_on(const device *device);
-// Frees what is still out, and returns its bytes.
-int64_t loans_recall(loans *loans, int *count);
+void pool_close(pool *pool);
 
 #endif

@@ -49,17 +49,32 @@ static assay_status open_plugin(const char *file, const assay_plugin **plugin, a
     return ASSAY_OK;
 }
 
-assay_status registry_load(registry *registry, const char *file, plugin_origin origin, assay_error *error) {
+assay_status registry_add(registry *registry, const char *file, plugin_origin origin, const assay_plugin *plugin,
+                          assay_error *error) {
     if (registry->count == ASSAY_COUNT(registry->plugins))
         return assay_fail(error, ASSAY_BAD_INPUT, "there are more plugins than the limit of %d", registry->count);
-    const assay_plugin *plugin = NULL;
-    if (open_plugin(file, &plugin, error) != ASSAY_OK || verify_plugin(plugin, &registry->ops, error) != ASSAY_OK)
-        return error_at(error, "plugin %s", file);
     char *kept = strdup(file);
     if (!kept)
         return out_of_memory(error);
     registry->plugins[registry->count++] = (loaded_plugin){kept, origin, plugin};
     return ASSAY_OK;
+}
+
+assay_status registry_load(registry *registry, const char *file, plugin_origin origin, assay_error *error) {
+    const assay_plugin *plugin = NULL;
+    int ops = registry->ops.added_count;
+    if (open_plugin(file, &plugin, error) == ASSAY_OK && verify_plugin(plugin, &registry->ops, error) == ASSAY_OK &&
+        registry_add(registry, file, origin, plugin, error) == ASSAY_OK)
+        return ASSAY_OK;
+    registry->ops.added_count = ops;
+    return error_at(error, "plugin %s", file);
+}
+
+static bool is_loaded(const registry *registry, const char *file, plugin_origin origin) {
+    for (const loaded_plugin *loaded = registry->plugins; loaded < registry->plugins + registry->count; loaded++)
+        if (loaded->origin == origin && strcmp(loaded->path, file) == 0)
+            return true;
+    return false;
 }
 
 // The build leaves NAME.absent, with the reason, in the place of a plugin whose tools it did not find.
@@ -83,7 +98,8 @@ assay_status registry_load_own(registry *registry, const char *glob, plugin_orig
         path file = home_path("%s/%s", folder, name);
         if (fnmatch(phrase_of("%s.absent", glob).text, name, 0) == 0)
             note_absence(registry, file.text, name);
-        if (status == ASSAY_OK && fnmatch(phrase_of("%s.so", glob).text, name, 0) == 0)
+        if (status == ASSAY_OK && fnmatch(phrase_of("%s.so", glob).text, name, 0) == 0 &&
+            !is_loaded(registry, file.text, origin))
             status = registry_load(registry, file.text, origin, error);
         if (status != ASSAY_OK && origin == PLUGIN_VENDOR) {
             APPEND(registry->absent, "%s\n", error->detail);

@@ -28,9 +28,13 @@ typedef struct registry {
     char absent[2048]; // why parts that were looked for are missing, a line each
 } registry;
 
+// Takes a plugin as it is.
+assay_status registry_add(registry *registry, const char *file, plugin_origin origin, const assay_plugin *plugin,
+                          assay_error *error);
 // ASSAY_BAD_INPUT for a file that is no sound plugin.
 assay_status registry_load(registry *registry, const char *file, plugin_origin origin, assay_error *error);
-// Loads assay's own plugins whose names, without ".so", match a glob. A vendor's that will not load is only noted.
+// Loads assay's own plugins whose names, without ".so", match a glob, once. A vendor's that will not load is only
+// noted.
 assay_status registry_load_own(registry *registry, const char *glob, plugin_origin origin, assay_error *error);
 void registry_free(registry *registry);
 

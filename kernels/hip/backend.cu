@@ -23,30 +23,31 @@ assay_contract any_order() {
 const assay_plugin *assay_plugin_entry(void) {
     static const assay_contract atomic_sums = any_order();
     static const assay_kernel kernels[] = {
-        kernel("add", run_binary_arithmetic, &variant<arithmetic::add>),
-        kernel("sub", run_binary_arithmetic, &variant<arithmetic::sub>),
-        kernel("mul", run_binary_arithmetic, &variant<arithmetic::mul>),
-        kernel("minimum", run_binary_arithmetic, &variant<arithmetic::minimum>),
-        kernel("maximum", run_binary_arithmetic, &variant<arithmetic::maximum>),
-        kernel("weighted_add", run_binary_arithmetic, &variant<arithmetic::weighted_add>),
-        kernel("neg", run_unary_arithmetic, &variant<arithmetic::neg>),
-        kernel("abs", run_unary_arithmetic, &variant<arithmetic::abs>),
-        kernel("square", run_unary_arithmetic, &variant<arithmetic::square>),
-        kernel("relu", run_unary_arithmetic, &variant<arithmetic::relu>),
-        kernel("div", run_binary_function, &variant<function::div>),
-        kernel("pow", run_binary_function, &variant<function::pow>),
-        kernel("sqrt", run_unary_function, &variant<function::sqrt>),
-        kernel("reciprocal", run_unary_function, &variant<function::reciprocal>),
-        kernel("exp", run_unary_function, &variant<function::exp>),
-        kernel("log", run_unary_function, &variant<function::log>),
-        kernel("sin", run_unary_function, &variant<function::sin>),
-        kernel("cos", run_unary_function, &variant<function::cos>),
-        kernel("tanh", run_unary_function, &variant<function::tanh>),
-        kernel("erf", run_unary_function, &variant<function::erf>),
-        kernel("sigmoid", run_unary_function, &variant<function::sigmoid>),
-        kernel("gelu", run_unary_function, &variant<function::gelu>),
+        kernel("add", run_binary_arithmetic, &variant<ASSAY_OP_ADD>),
+        kernel("sub", run_binary_arithmetic, &variant<ASSAY_OP_SUB>),
+        kernel("mul", run_binary_arithmetic, &variant<ASSAY_OP_MUL>),
+        kernel("minimum", run_binary_arithmetic, &variant<ASSAY_OP_MINIMUM>),
+        kernel("maximum", run_binary_arithmetic, &variant<ASSAY_OP_MAXIMUM>),
+        kernel("weighted_add", run_binary_arithmetic, &variant<ASSAY_OP_WEIGHTED_ADD>),
+        kernel("neg", run_unary_arithmetic, &variant<ASSAY_OP_NEG>),
+        kernel("abs", run_unary_arithmetic, &variant<ASSAY_OP_ABS>),
+        kernel("square", run_unary_arithmetic, &variant<ASSAY_OP_SQUARE>),
+        kernel("relu", run_unary_arithmetic, &variant<ASSAY_OP_RELU>),
+        kernel("div", run_binary_function, &variant<ASSAY_OP_DIV>),
+        kernel("pow", run_binary_function, &variant<ASSAY_OP_POW>),
+        kernel("sqrt", run_unary_function, &variant<ASSAY_OP_SQRT>),
+        kernel("reciprocal", run_unary_function, &variant<ASSAY_OP_RECIPROCAL>),
+        kernel("exp", run_unary_function, &variant<ASSAY_OP_EXP>),
+        kernel("log", run_unary_function, &variant<ASSAY_OP_LOG>),
+        kernel("sin", run_unary_function, &variant<ASSAY_OP_SIN>),
+        kernel("cos", run_unary_function, &variant<ASSAY_OP_COS>),
+        kernel("tanh", run_unary_function, &variant<ASSAY_OP_TANH>),
+        kernel("erf", run_unary_function, &variant<ASSAY_OP_ERF>),
+        kernel("sigmoid", run_unary_function, &variant<ASSAY_OP_SIGMOID>),
+        kernel("gelu", run_unary_function, &variant<ASSAY_OP_GELU>),
         kernel("cast", run_cast),
         kernel("where", run_where),
+        kernel("fused", run_fused),
         kernel("gather", run_gather),
         kernel("scatter", run_scatter, nullptr, prepare_scatter),
         kernel("scatter_add", run_scatter_add, nullptr, prepare_scatter_add, ASSAY_INTEGERS),
@@ -68,6 +69,7 @@ const assay_plugin *assay_plugin_entry(void) {
     };
     static const assay_backend backend = [] {
         assay_backend made = {sizeof made, "hip", GPU_KIND, kernels, ASSAY_COUNT(kernels)};
+        made.run_batch = run_batch;
 #ifndef GPU_EMULATED
         made.burn = burn;
 #endif

@@ -4,9 +4,7 @@
 
 #include <assay/plugin.h>
 
-// Ops that share a kernel. A record's `data` points at one of these.
-enum class arithmetic { add, sub, mul, minimum, maximum, weighted_add, neg, abs, square, relu };
-enum class function { div, pow, sqrt, reciprocal, exp, log, sin, cos, tanh, erf, sigmoid, gelu };
+// Ops that share a kernel. A record's `data` points at one of these, or at an assay_operation.
 enum class reduction { sum, mean, max, min, argmax };
 
 template <class Variant> Variant variant_of(const assay_call *call) {
@@ -18,9 +16,10 @@ using prepare_step = assay_status(const assay_call *call, assay_plan *plan, assa
 
 run_step run_binary_arithmetic, run_unary_arithmetic, run_binary_function, run_unary_function, run_cast, run_where;
 run_step run_transpose, run_reshape, run_concat, run_pad, run_roll, run_gather, run_scatter, run_scatter_add;
-run_step run_reduction, run_softmax, run_layernorm, run_matmul, run_conv2d;
+run_step run_reduction, run_softmax, run_layernorm, run_matmul, run_conv2d, run_fused;
 prepare_step prepare_scatter, prepare_scatter_add, prepare_reduction, prepare_matmul, prepare_conv2d;
 
+assay_status run_batch(const assay_call *call, const assay_step *steps, int count, assay_error *error);
 assay_status burn(const assay_call *call, double *flops, assay_error *error);
 
 #endif

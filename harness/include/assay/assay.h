@@ -3,7 +3,8 @@
 #define ASSAY_ASSAY_H
 
 #include <assay/expression.h>
-#include <assay/plugin.h>
+#include <assay/queue.h>
+#include <assay/resources.h>
 
 #ifdef __cplusplus
 extern "C" {

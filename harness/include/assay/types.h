@@ -159,6 +159,21 @@ __attribute__((format(printf, 3, 4))) static inline assay_status assay_fail(assa
     return category;
 }
 
+// The same for a shape rule's refusal, with what it expected and what to try. assay adds the op and what it got.
+__attribute__((format(printf, 5, 6))) static inline assay_status assay_refuse(assay_error *error, assay_status category,
+                                                                              const char *expected,
+                                                                              const char *suggestion,
+                                                                              const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error->detail, sizeof error->detail, format, arguments);
+    va_end(arguments);
+    snprintf(error->expected, sizeof error->expected, "%.255s", expected);
+    snprintf(error->suggestion, sizeof error->suggestion, "%.255s", suggestion);
+    error->category = category;
+    return category;
+}
+
 // The elementwise ops that expressions and batches are made of.
 typedef enum assay_operation {
     // Of two arguments.

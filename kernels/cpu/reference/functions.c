@@ -75,3 +75,19 @@ bool allows_gelu(const assay_call *call, int output, int64_t element, assay_valu
     (void)output, (void)got;
     return element_of(call->inputs[0], element).real == -INFINITY;
 }
+
+long double function_value(assay_operation operation, long double a, long double b, bool wide) {
+    static const function functions[ASSAY_OP_GELU + 1] = {
+        [ASSAY_OP_EXP] = {exp, expl},
+        [ASSAY_OP_LOG] = {log, logl},
+        [ASSAY_OP_SIN] = {sin, sinl},
+        [ASSAY_OP_COS] = {cos, cosl},
+        [ASSAY_OP_TANH] = {tanh, tanhl},
+        [ASSAY_OP_ERF] = {erf, erfl},
+        [ASSAY_OP_SIGMOID] = {narrow_sigmoid, wide_sigmoid},
+        [ASSAY_OP_GELU] = {narrow_gelu, wide_gelu},
+    };
+    if (operation == ASSAY_OP_POW)
+        return wide ? powl(a, b) : pow((double)a, (double)b);
+    return wide ? functions[operation].wide(a) : functions[operation].narrow((double)a);
+}

@@ -39,6 +39,7 @@ static const assay_reference references[] = {
     {OP("pow"), .evaluate = evaluate_pow},
     {OP("sigmoid"), .evaluate = evaluate_sigmoid},
     {OP("gelu"), .evaluate = evaluate_gelu, .allows = allows_gelu},
+    {OP("fused"), .evaluate = evaluate_fused, .allows = allows_fused, PLAN(prepare_fused)},
     {OP("cast"), .evaluate = evaluate_cast, .allows = allows_cast},
     {OP("reshape"), .evaluate = evaluate_reshape},
     {OP("transpose"), .evaluate = evaluate_transpose},

@@ -20,6 +20,12 @@ typedef struct function {
 reference_evaluate evaluate_function, evaluate_pow, evaluate_sigmoid, evaluate_gelu;
 reference_allows allows_gelu;
 
+// One of the inexact functions, computed in f64 unless `wide`.
+long double function_value(assay_operation operation, long double a, long double b, bool wide);
+reference_evaluate evaluate_fused;
+reference_allows allows_fused;
+reference_prepare prepare_fused;
+
 reference_evaluate evaluate_cast;
 reference_allows allows_cast;
 assay_value cast_value(assay_dtype from, assay_dtype to, assay_value x);

@@ -91,6 +91,7 @@ static const assay_kernel kernels[] = {
     KERNEL("gelu", WITH(run_map, MAP_GELU)),
     KERNEL("cast", .run = run_cast),
     KERNEL("where", .run = run_where),
+    KERNEL("fused", .run = run_fused),
     KERNEL("gather", .run = run_gather),
     KERNEL("scatter", .run = run_scatter),
     KERNEL("scatter_add", .run = run_scatter_add, .prepare = prepare_scatter_add),
@@ -120,6 +121,7 @@ const assay_plugin *assay_plugin_entry(void) {
         .open = open_backend,
         .version = version,
         .burn = burn,
+        .run_batch = run_batch,
     };
     static const assay_plugin plugin = {
         .size = sizeof plugin, .abi_version = ASSAY_ABI_VERSION, .backends = &backend, .backend_count = 1};

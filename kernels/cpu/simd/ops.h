@@ -7,13 +7,14 @@
 typedef assay_status run_op(const assay_call *call, assay_error *error);
 typedef assay_status prepare_op(const assay_call *call, assay_plan *plan, assay_error *error);
 
-run_op run_map, run_cast, run_where;
+run_op run_map, run_cast, run_where, run_fused;
 run_op run_transpose, run_reshape, run_roll, run_pad, run_concat;
 run_op run_gather, run_scatter, run_scatter_add;
 run_op run_reduction, run_mean, run_argmax, run_normalisation;
 run_op run_product;
 prepare_op prepare_scatter_add, prepare_normalisation, prepare_matmul, prepare_conv2d;
 void release_product(const assay_call *call);
+assay_status run_batch(const assay_call *call, const assay_step *steps, int count, assay_error *error);
 
 // Copies `x`, broadcast and cast, to `out`.
 void cast_tensor(const assay_call *call, const DLTensor *out, const DLTensor *x);

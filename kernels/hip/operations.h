@@ -1,0 +1,128 @@
+// What the elementwise ops compute. Their own kernels, fused expressions and batches share it, and so give the same
+// bits.
+//
+// A family's `apply(each)` picks its op and returns `each(f)`, where f computes one element.
+#ifndef KERNELS_HIP_OPERATIONS_H
+#define KERNELS_HIP_OPERATIONS_H
+
+#include "number.h"
+
+template <class Wide> struct binary_arithmetic {
+    assay_operation op;
+    Wide alpha, beta;
+
+    template <class Each> DEVICE auto apply(Each each) const {
+        switch (op) {
+        case ASSAY_OP_ADD:
+            return each([](Wide a, Wide b) { return plus(a, b); });
+        case ASSAY_OP_SUB:
+            return each([](Wide a, Wide b) { return minus(a, b); });
+        case ASSAY_OP_MUL:
+            return each([](Wide a, Wide b) { return times(a, b); });
+        case ASSAY_OP_MINIMUM:
+            return each([](Wide a, Wide b) { return smaller(a, b); });
+        case ASSAY_OP_MAXIMUM:
+            return each([](Wide a, Wide b) { return larger(a, b); });
+        default:
+            return each([&](Wide a, Wide b) { return plus(times(alpha, a), times(beta, b)); });
+        }
+    }
+};
+
+template <class Wide> DEVICE Wide magnitude(Wide x) {
+    if constexpr (std::is_integral_v<Wide>)
+        return x < 0 ? negated(x) : x;
+    else
+        return fabs(x);
+}
+
+template <class Wide> struct unary_arithmetic {
+    assay_operation op;
+
+    template <class Each> DEVICE auto apply(Each each) const {
+        switch (op) {
+        case ASSAY_OP_NEG:
+            return each([](Wide x) { return negated(x); });
+        case ASSAY_OP_ABS:
+            return each([](Wide x) { return magnitude(x); });
+        case ASSAY_OP_SQUARE:
+            return each([](Wide x) { return times(x, x); });
+        default:
+            return each([](Wide x) { return x < 0 ? 0 : x; });
+        }
+    }
+};
+
+// Calls, not copies: these carry long paths for rare arguments, which every element of a pack would repeat.
+template <class Real> __device__ __attribute__((noinline)) Real power(Real a, Real b) {
+    return pow(a, b);
+}
+
+template <class Real> __device__ __attribute__((noinline)) Real sine_or_cosine(Real x, bool sine) {
+    return sine ? sin(x) : cos(x);
+}
+
+template <class Real> DEVICE Real sigmoid(Real x) {
+    Real small = exp(-fabs(x));
+    return (x < 0 ? small : 1) / (1 + small);
+}
+
+template <class Real> struct binary_function {
+    assay_operation op;
+
+    template <class Each> DEVICE auto apply(Each each) const {
+        if (op == ASSAY_OP_DIV)
+            return each([](Real a, Real b) { return a / b; });
+        return each([](Real a, Real b) { return power(a, b); });
+    }
+};
+
+template <class Real> struct unary_function {
+    assay_operation op;
+
+    template <class Each> DEVICE auto apply(Each each) const {
+        switch (op) {
+        case ASSAY_OP_SQRT:
+            return each([](Real x) { return sqrt(x); });
+        case ASSAY_OP_RECIPROCAL:
+            return each([](Real x) { return 1 / x; });
+        case ASSAY_OP_EXP:
+            return each([](Real x) { return exp(x); });
+        case ASSAY_OP_LOG:
+            return each([](Real x) { return log(x); });
+        case ASSAY_OP_SIN:
+        case ASSAY_OP_COS:
+            return each([&](Real x) { return sine_or_cosine(x, op == ASSAY_OP_SIN); });
+        case ASSAY_OP_TANH:
+            return each([](Real x) { return tanh(x); });
+        case ASSAY_OP_ERF:
+            return each([](Real x) { return erf(x); });
+        case ASSAY_OP_SIGMOID:
+            return each([](Real x) { return sigmoid(x); });
+        default:
+            return each([](Real x) { return x * Real{0.5} * (1 + erf(x * static_cast<Real>(M_SQRT1_2))); });
+        }
+    }
+};
+
+template <class Wide, int width> struct lanes { Wide of[width]; };
+
+// Replaces `a` with the results of any operation that the type has.
+template <class Wide, int width>
+DEVICE void operate(assay_operation op, lanes<Wide, width> &a, const lanes<Wide, width> &b, Wide alpha = 0,
+                    Wide beta = 0) {
+    auto pairs = [&](auto f) {
+#pragma unroll
+        for (int i = 0; i < width; i++)
+            a.of[i] = f(a.of[i], b.of[i]);
+    };
+    auto singles = [&](auto f) { pairs([&](Wide x, Wide) { return f(x); }); };
+    if (op <= ASSAY_OP_WEIGHTED_ADD)
+        return binary_arithmetic<Wide>{op, alpha, beta}.apply(pairs);
+    if (op >= ASSAY_OP_NEG && op <= ASSAY_OP_RELU)
+        return unary_arithmetic<Wide>{op}.apply(singles);
+    if constexpr (!std::is_integral_v<Wide>)
+        op < ASSAY_OP_NEG ? binary_function<Wide>{op}.apply(pairs) : unary_function<Wide>{op}.apply(singles);
+}
+
+#endif
