@@ -4,13 +4,14 @@ import argparse
 from pathlib import Path
 
 import elementwise_cases
+import fusion_cases
 import movement_cases
 import numpy as np
 import product_cases
 import reduction_cases
 from golden_file import write_folder
 
-FAMILIES = (*elementwise_cases.FAMILIES, *movement_cases.FAMILIES, *reduction_cases.FAMILIES, *product_cases.FAMILIES)
+MODULES = (elementwise_cases, fusion_cases, movement_cases, reduction_cases, product_cases)
 
 
 def main() -> None:
@@ -18,7 +19,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="where they go; other golden files in its subfolders are removed")
     folder = parser.parse_args().folder
     with np.errstate(all="ignore"):  # overflows and NaNs are meant
-        goldens = (golden for family in FAMILIES for golden in family())
+        goldens = (golden for module in MODULES for family in module.FAMILIES for golden in family())
         for path in write_folder(folder, goldens, "golden/scripts/generate.py (NumPy and mpmath)"):
             print(path)
 

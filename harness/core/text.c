@@ -25,8 +25,10 @@ char *trim(char *text) {
 }
 
 // Whether white space between the text so far and the next character lies inside an expression, as in "expr=a + b".
-static bool splits_expression(const char *word, const char *to, char next) {
-    return to - word >= 5 && strncmp(word, "expr=", 5) == 0 && (strchr("=+-*/", to[-1]) || strchr("+-*/(", next));
+static bool splits_expression(const char *word, const char *to, const char *next) {
+    bool starts_setting = next[strspn(next, "abcdefghijklmnopqrstuvwxyz")] == '=';
+    return !starts_setting && to - word >= 5 && strncmp(word, "expr=", 5) == 0 &&
+           (strchr("=+-*/", to[-1]) || strchr("+-*/(", *next));
 }
 
 void tidy(char *text) {
@@ -40,7 +42,7 @@ void tidy(char *text) {
         // "a = 3" and "a= 3" are one word, but "out= fill=signed", which an empty choice leaves, is two.
         bool joins = to == text || strchr(",({", to[-1]) || strchr(",)}=", *from) ||
                      (to[-1] == '=' && (spaced || strchr("0123456789-(", *from)));
-        if (gap && !joins && !splits_expression(word, to, *from)) {
+        if (gap && !joins && !splits_expression(word, to, from)) {
             *to++ = ' ';
             word = to;
         }

@@ -3,7 +3,8 @@
 // accumulator and the stack all stay in registers.
 //
 // Most expressions fit a small machine, which spends the registers that it saves on a second pack of each input: that
-// keeps more bytes in flight, and halves the cost of decoding.
+// keeps more bytes in flight, and halves the cost of decoding. A chain of arithmetic has a smaller one still, without
+// the stack and the functions, whose registers would cost a resident block.
 #include "common/fusion.h"
 #include "nest.h"
 #include "operations.h"
@@ -11,6 +12,8 @@
 #include "pack.h"
 
 namespace {
+
+constexpr int FEW_INPUTS = 4;
 
 // The innermost loop is a line, cut into packs. Operand 0 is the output.
 template <class Bits, int inputs> struct fused_operands {
@@ -72,16 +75,17 @@ template <class Wide> struct device_program {
     Wide constants[ASSAY_MAX_NODES];
 };
 
+// With no stack it has no functions either.
 template <class Stored, int most_inputs, int stack_places> struct machine {
     using format = Stored;
     using bits = typename format::bits;
     using wide = typename format::wide;
     static constexpr int inputs = most_inputs, places = stack_places, width = full_width<bits>;
-    static constexpr int slots = inputs <= 4 && width <= 4 ? 2 : 1;
+    static constexpr int slots = inputs <= FEW_INPUTS && width <= 4 ? 2 : 1;
     using values = lanes<wide, slots * width>;
 
     pack<bits> loaded[slots][inputs];
-    values own, stack[places];
+    values own, stack[places ? places : 1];
 
     // Keeps a branch a branch. Made into selections, the moves of every branch would run for each instruction.
     static DEVICE void stay_apart() { asm volatile(""); }
@@ -106,7 +110,7 @@ template <class Stored, int most_inputs, int stack_places> struct machine {
 #pragma unroll
             for (int i = 0; i < slots * width; i++)
                 other.of[i] = constant;
-        } else if (operation < ASSAY_OP_NEG) {
+        } else if (places && operation < ASSAY_OP_NEG) {
             stay_apart();
             other = stack[0];
 #pragma unroll
@@ -114,7 +118,7 @@ template <class Stored, int most_inputs, int stack_places> struct machine {
                 stack[i - 1] = stack[i];
         }
         if (operation == ASSAY_OP_INPUT) {
-            if (next.pushes) {
+            if (places && next.pushes) {
                 stay_apart();
 #pragma unroll
                 for (int i = places - 1; i > 0; i--)
@@ -130,7 +134,7 @@ template <class Stored, int most_inputs, int stack_places> struct machine {
             other = own;
             own = first;
         }
-        operate(operation, own, other);
+        places ? operate(operation, own, other) : operate_arithmetic(operation, own, other);
     }
 };
 
@@ -194,6 +198,12 @@ void launch_fused(const assay_call *call, const fusion_layout &layout, const fus
            operands, narrowed);
 }
 
+bool has_functions(const fusion_program &program) {
+    return std::any_of(program.instructions, program.instructions + program.length, [](instruction next) {
+        return next.operation != ASSAY_OP_INPUT && !is_arithmetic(static_cast<assay_operation>(next.operation));
+    });
+}
+
 } // namespace
 
 assay_status run_fused(const assay_call *call, assay_error *error) {
@@ -202,11 +212,13 @@ assay_status run_fused(const assay_call *call, assay_error *error) {
     fusion_layout_of(call, &layout);
     fusion_program_of(call, &program);
     with_float(call->dtype, [&](auto format) {
-        using small = machine<decltype(format), 4, 1>;
-        if (layout.input_count <= small::inputs && program.places <= small::places)
-            launch_fused<small>(call, layout, program);
+        using stored = decltype(format);
+        if (layout.input_count > FEW_INPUTS || program.places > 1)
+            launch_fused<machine<stored, ASSAY_MAX_INPUTS, FUSION_STACK>>(call, layout, program);
+        else if (program.places || has_functions(program))
+            launch_fused<machine<stored, FEW_INPUTS, 1>>(call, layout, program);
         else
-            launch_fused<machine<decltype(format), ASSAY_MAX_INPUTS, FUSION_STACK>>(call, layout, program);
+            launch_fused<machine<stored, FEW_INPUTS, 0>>(call, layout, program);
     });
     return launch_status(call, error);
 }

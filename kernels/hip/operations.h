@@ -107,22 +107,38 @@ template <class Real> struct unary_function {
 
 template <class Wide, int width> struct lanes { Wide of[width]; };
 
-// Replaces `a` with the results of any operation that the type has.
-template <class Wide, int width>
-DEVICE void operate(assay_operation op, lanes<Wide, width> &a, const lanes<Wide, width> &b, Wide alpha = 0,
-                    Wide beta = 0) {
+__host__ DEVICE bool is_arithmetic(assay_operation op) {
+    return op <= ASSAY_OP_WEIGHTED_ADD || (op >= ASSAY_OP_NEG && op <= ASSAY_OP_RELU);
+}
+
+// Replaces `a` with the results of whichever of two families has the operation.
+template <class Binary, class Unary, class Wide, int width>
+DEVICE void operate_as(Binary binary, Unary unary, lanes<Wide, width> &a, const lanes<Wide, width> &b) {
     auto pairs = [&](auto f) {
 #pragma unroll
         for (int i = 0; i < width; i++)
             a.of[i] = f(a.of[i], b.of[i]);
     };
-    auto singles = [&](auto f) { pairs([&](Wide x, Wide) { return f(x); }); };
-    if (op <= ASSAY_OP_WEIGHTED_ADD)
-        return binary_arithmetic<Wide>{op, alpha, beta}.apply(pairs);
-    if (op >= ASSAY_OP_NEG && op <= ASSAY_OP_RELU)
-        return unary_arithmetic<Wide>{op}.apply(singles);
-    if constexpr (!std::is_integral_v<Wide>)
-        op < ASSAY_OP_NEG ? binary_function<Wide>{op}.apply(pairs) : unary_function<Wide>{op}.apply(singles);
+    if (binary.op < ASSAY_OP_NEG)
+        binary.apply(pairs);
+    else
+        unary.apply([&](auto f) { pairs([&](Wide x, Wide) { return f(x); }); });
+}
+
+template <class Wide, int width>
+DEVICE void operate_arithmetic(assay_operation op, lanes<Wide, width> &a, const lanes<Wide, width> &b, Wide alpha = 0,
+                               Wide beta = 0) {
+    operate_as(binary_arithmetic<Wide>{op, alpha, beta}, unary_arithmetic<Wide>{op}, a, b);
+}
+
+// Any operation that the type has.
+template <class Wide, int width>
+DEVICE void operate(assay_operation op, lanes<Wide, width> &a, const lanes<Wide, width> &b, Wide alpha = 0,
+                    Wide beta = 0) {
+    if (is_arithmetic(op))
+        operate_arithmetic(op, a, b, alpha, beta);
+    else if constexpr (!std::is_integral_v<Wide>)
+        operate_as(binary_function<Wide>{op}, unary_function<Wide>{op}, a, b);
 }
 
 #endif
