@@ -113,6 +113,9 @@ assay_status test_memory(rig *rig, assay_error *error) {
                .unit = "%");
         status = run_patterns(&expanse, error);
     }
+    // After a fault the process ends, and the fault is put down to what it was doing.
+    if (status != ASSAY_OK && status != ASSAY_OUT_OF_MEMORY)
+        return status;
     session_signal(rig->session, 0, "releasing memory", SETUP_TIMEOUTS);
     for (int i = 0; i < expanse.count; i++)
         device->driver->release(device->context, &expanse.blocks[i]);

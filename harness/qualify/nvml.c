@@ -144,7 +144,8 @@ static event_kind kind_of_xid(unsigned long long xid) {
 
 static bool next_event(const sensors *sensors, card_event *event) {
     event_data data = {0};
-    if (SENSORS_CALL(sensors, "nvmlEventSetWait_v2", (void *, event_data *, unsigned), sensors->events, &data, 0))
+    if (SENSORS_CALL(sensors, "nvmlEventSetWait_v2", (void *, event_data *, unsigned), sensors->events, &data, 0) ||
+        data.type != EVENT_XID)
         return false;
     *event = (card_event){.kind = kind_of_xid(data.data)};
     APPEND(event->name, "Xid %llu", data.data);

@@ -59,16 +59,20 @@ static const char *const readable[] = {
     "thermal throttling", "hardware slowdown",  "remapped rows", "remapping", "link replays", "events",
     "uncorrected errors", "corrected errors"};
 
-// Lower case, and one space for any run of white space, dashes and underscores.
-static char *plain_words(char *text) {
+// Lower case, and one space for any run of white space and of the `gaps`.
+static char *squeeze(char *text, const char *gaps) {
     char *to = text;
     for (const char *from = text; *from; from++) {
-        bool is_gap = isspace((unsigned char)*from) || *from == '_' || *from == '-';
+        bool is_gap = isspace((unsigned char)*from) || strchr(gaps, *from);
         if (!is_gap || (to > text && to[-1] != ' '))
             *to++ = (char)(is_gap ? ' ' : tolower((unsigned char)*from));
     }
     *to = '\0';
     return trim(text);
+}
+
+static char *plain_words(char *text) {
+    return squeeze(text, "_-");
 }
 
 // The next of a list's members, without the quotes that it may have.
@@ -199,8 +203,10 @@ static void apply_rule(json_t *stage, const policy *policy, int key, const json_
     }
     if (test == MATCHES || test == SWITCHED) {
         row.text = text_at(source, "value");
+        phrase found = phrase_of("%s", row.text);
         for (char *rest = list.text; rest;)
-            row.grade = fnmatch(next_member(&rest), row.text, FNM_CASEFOLD) == 0 ? GRADE_PASS : row.grade;
+            row.grade =
+                fnmatch(squeeze(next_member(&rest), ""), squeeze(found.text, ""), 0) == 0 ? GRADE_PASS : row.grade;
     } else {
         double bound = policy->rules[key].number;
         row.value = number_at(source, "value");

@@ -1,23 +1,18 @@
-// The device `card`: 4 MiB of host memory, a virtual clock, and the host's probes. Its faults:
-//   slow=S        all work takes longer, by the share S       sags=S      the same, after 15 s of a process's work
-//   stuck-bit     bit 37 of one word always reads 1           aliased     two words are one cell
-//   slow-memory   the memory has half its bandwidth           bad-triad   triad's last element is wrong
-//   bad-link      long copies to the host lose a bit          bad-peer=N  so do copies to card N
-//   busy          three quarters of the memory are taken      busy-peer=N card N cannot be visited
-//   unusable      it does not open                            dies        its supervisor is killed in a sweep
-//   faults, hangs a sweep does                                flushes     f32 multiply-adds flush subnormal results
-//   no-probes     it offers none
+// The device `card`: 4 MiB of host memory and a virtual clock. Its faults:
+//   slow=S      all work takes longer, by the share S
+//   sags=S      the same, after 25 s of a process's work
+//   stuck-bit   bit 37 of one word always reads 1
+//   aliased     two words are one cell
+//   bad-link    long copies to the host lose a bit
+//   busy        three quarters of the memory are taken
+//   unusable    it does not open
 #include "device.h"
 
 #include "cpu/mapping.h"
-#include "cpu/probes.h"
-#include <math.h>
-#include <signal.h>
-#include <unistd.h>
 
 // Only a test of most of the memory gets as far as the bad cell.
 enum { MEMORY_BYTES = 4 << 20, BAD_CELL = 3400000, STUCK_BIT = 37, LONG_COPY = 1 << 18 };
-static const double SAGS_AFTER = 15, SWEEP_SECONDS = 0.05, LINK_BYTES_PER_SECOND = 5e10, PEER_BYTES_PER_SECOND = 4e11;
+static const double SAGS_AFTER = 25, LINK_BYTES_PER_SECOND = 5e10;
 
 static struct {
     int index;
@@ -130,56 +125,6 @@ const assay_device card_device = {.size = sizeof card_device,
                                   .mark = mark,
                                   .elapsed = elapsed};
 
-static assay_status sweep(const assay_call *call, const assay_sweep *work, assay_error *error) {
-    if (card.bad_cell && has("faults"))
-        return assay_fail(error, ASSAY_DEVICE_FAULT, "an uncorrectable error");
-    if (card.bad_cell && has("dies"))
-        kill(getppid(), SIGKILL);
-    while (card.bad_cell && (has("hangs") || has("dies")))
-        pause();
-    assay_status status = host_probes.sweep(call, work, error);
-    spend(SWEEP_SECONDS);
-    return status;
-}
-
-static assay_status stream(const assay_call *call, const assay_streaming *work, assay_error *error) {
-    assay_status status = host_probes.stream(call, work, error);
-    if (work->kind == ASSAY_TRIAD && has("bad-triad"))
-        work->out[work->count - 1] = nextafter(work->out[work->count - 1], INFINITY);
-    int arrays = work->kind == ASSAY_ADD || work->kind == ASSAY_TRIAD ? 3 : 2;
-    spend(8.0 * arrays * (double)work->count / BYTES_PER_SECOND * (1 + has("slow-memory")));
-    return status;
-}
-
-static assay_status multiply_add(const assay_call *call, void *operands, assay_error *error) {
-    assay_status status = host_probes.multiply_add(call, operands, error);
-    if (call->dtype == ASSAY_F32 && has("flushes") && !isnormal(*(float *)operands))
-        *(float *)operands = 0;
-    return status;
-}
-
-static double peak_bytes_per_second(const assay_call *call) {
-    (void)call;
-    return BYTES_PER_SECOND / 0.8;
-}
-
-static assay_status visit_peer(const assay_call *call, assay_round_trip *trip, assay_error *error) {
-    (void)call;
-    if (trip->peer >= card_count())
-        return ASSAY_DEVICE_ABSENT;
-    if (fault("unusable", trip->peer) || (trip->peer && has("busy-peer") == trip->peer))
-        return assay_fail(error, ASSAY_UNSUPPORTED, "the other card cannot be used");
-    memcpy(trip->to, trip->from, trip->bytes);
-    if (trip->peer && has("bad-peer") == trip->peer)
-        *(char *)trip->to ^= 1;
-    trip->seconds[0] = trip->seconds[1] = (double)trip->bytes / PEER_BYTES_PER_SECOND;
-    trip->direct = true;
-    return ASSAY_OK;
-}
-
-const assay_probes *assay_probes_entry(void) {
-    static assay_probes probes;
-    probes = (assay_probes){sizeof probes,         sweep,     stream, host_probes.checksum, multiply_add,
-                            peak_bytes_per_second, visit_peer};
-    return has("no-probes") ? NULL : &probes;
+bool holds_bad_cell(void) {
+    return card.bad_cell;
 }

@@ -12,6 +12,9 @@ double has(const char *name);
 // Ends a piece of work that takes a sound card this long.
 void spend(double seconds);
 
+// Whether the cell that may be faulty is allocated, as it is only in the test of the memory.
+bool holds_bad_cell(void);
+
 extern const assay_device card_device;
 
 #endif

@@ -1,11 +1,18 @@
-// The backend `plain` of the device `card`: add of f32, and matmul of matrices. Its faults:
-//   bad-add       add's last element is wrong                 flips       of each million products' elements, one has
-//   bad-operand   one pair of inputs in 16 gives a wrong product            its lowest bit flipped
-//   narrow        sums of halves keep 16 bits                 truncates   sums of halves round toward zero
+// The backend `plain` of the device `card`: add of f32, matmul of matrices, and a softmax that is always wrong.
+// Its faults:
+//   bad-add       add's last element is wrong
+//   flips         of each million elements of products, one has its lowest bit flipped
+//   bad-operand   one pair of inputs in 16 gives a wrong product
+//   narrow        sums of halves keep 16 bits
+//   interrupts    the thousandth product sends SIGTERM to its supervisor
+//   vendor        the backend is named `nvidia`
+//   truncates     sums of halves keep 24 bits, and round toward zero
 #include "device.h"
 
 #include <assay/element.h>
 #include <assay/probes.h>
+#include <signal.h>
+#include <unistd.h>
 
 enum { LONGEST_ROW = 256, FLIPS_EVERY = 1000000 };
 // So slow that a soak of half a minute is a hundred products.
@@ -74,16 +81,25 @@ static assay_status matmul(const assay_call *call, assay_error *error) {
     if (has("flips") && due < rows * columns)
         elements[due * assay_element_bytes(out)] ^= 1;
     made += rows * columns;
+    if (has("interrupts") && made == 1000 * rows * columns)
+        kill(getppid(), SIGTERM);
     spend(2.0 * (double)(rows * columns * terms) / FLOPS_PER_SECOND);
+    return ASSAY_OK;
+}
+
+static assay_status write_nothing(const assay_call *call, assay_error *error) {
+    (void)call, (void)error;
     return ASSAY_OK;
 }
 
 const assay_plugin *assay_plugin_entry(void) {
     static const assay_kernel kernels[] = {
         {ASSAY_KERNEL("add", ASSAY_ONLY(ASSAY_F32), add), .supports = supports_add, .contiguous = true},
-        {ASSAY_KERNEL("matmul", ASSAY_FLOATS, matmul), .supports = supports_matmul, .contiguous = true}};
-    static const assay_backend backend = {
-        .size = sizeof backend, .name = "plain", .device = "card", .kernels = kernels, .kernel_count = 2};
+        {ASSAY_KERNEL("matmul", ASSAY_FLOATS, matmul), .supports = supports_matmul, .contiguous = true},
+        {ASSAY_KERNEL("softmax", ASSAY_FLOATS, write_nothing)}};
+    static assay_backend backend = {
+        .size = sizeof backend, .device = "card", .kernels = kernels, .kernel_count = ASSAY_COUNT(kernels)};
+    backend.name = has("vendor") ? "nvidia" : "plain";
     static const assay_plugin plugin = {.size = sizeof plugin,
                                         .abi_version = ASSAY_ABI_VERSION,
                                         .backends = &backend,

@@ -1,10 +1,15 @@
 // A double of NVML for the simulated cards. It has no function that sets anything, or that takes an index. Its faults:
 //   uncorrected=N, corrected=N, remapped=N   the count rises by N with each reading, from a history of 3
-//   xid=N         one such event              throttled=N   these bits of the reasons for a low clock
-//   remap-pending, remap-failed, lost         lanes=N       the link's width
-//   denied        all but the card's name is refused        no-uuid       it is found only by its address
-//   mute          the library does not start                stalls        its third reading never returns
+//   once          the counts rise only at the second reading
 //   fades         ECC counts are refused after the first reading
+//   xid=N         one such event
+//   throttled=N   these bits of the reasons for a low clock
+//   lanes=N       the link's width
+//   remap-pending, remap-failed, lost
+//   denied        every question about the card is refused
+//   no-uuid       it is found only by its address
+//   mute          the library does not start
+//   stalls        its third reading never returns
 #include "card.h"
 
 #include <strings.h>
@@ -45,7 +50,7 @@ static int give(const card *card, unsigned *place, double value) {
 }
 
 static double count_of(const card *card, const char *name) {
-    return 3 + fault(name, card->index) * card->readings;
+    return 3 + fault(name, card->index) * (fault("once", card->index) ? card->readings > 1 : card->readings);
 }
 
 static int find(void (*write_name)(int, char *), const char *name, card **found) {

@@ -1,7 +1,8 @@
 // A double of ROCm SMI for the simulated cards, which it numbers the other way round. Its faults:
 //   uncorrected=N, corrected=N   the count rises by N with each reading, from a history of 3
-//   remap-pending                a page waits to be retired       reset   one such event
-//   recent                       it is version 7, whose tables have another layout, and not version 5
+//   remap-pending   a page waits to be retired
+//   reset           one such event
+//   recent          it is version 7, whose tables have another layout, and not version 5
 #include "card.h"
 
 #include <stdbool.h>

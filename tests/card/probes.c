@@ -1,0 +1,107 @@
+// The probes of the device `card`: the host's, or those of the emulator whose plugin is CARD_PROBES. Their faults:
+//   slow-memory   streams have half their bandwidth
+//   low-peak      the theoretical peak is understated
+//   bad-triad     triad's last element is an ulp too large
+//   bad-peer=N    copies to card N lose a bit
+//   busy-peer=N   card N cannot be visited
+//   flushes       f32 multiply-adds flush subnormal results
+//   faults, hangs the test of the memory does
+//   dies          that test kills its supervisor
+//   no-probes     there are none
+#include "device.h"
+
+#include "cpu/probes.h"
+#include <dlfcn.h>
+#include <math.h>
+#include <signal.h>
+#include <unistd.h>
+
+static const double SWEEP_SECONDS = 0.05, PEER_BYTES_PER_SECOND = 4e11;
+
+static struct {
+    const assay_probes *probes;
+    const assay_device *device; // NULL for the host
+    assay_device_facts facts;
+    assay_call call;
+} lender = {.probes = &host_probes};
+
+static void borrow_from(const char *path) {
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    const assay_plugin *(*plugin)(void) = NULL;
+    const assay_probes *(*probes)(void) = NULL;
+    if (!library || !(*(void **)&plugin = dlsym(library, "assay_plugin_entry")) ||
+        !(*(void **)&probes = dlsym(library, "assay_probes_entry")))
+        abort();
+    lender.probes = probes();
+    lender.device = plugin()->devices;
+    lender.call = (assay_call){.size = sizeof lender.call, .op = "probe", .device = &lender.facts};
+    if (lender.device->open(0, &lender.call.context, &lender.facts, &(assay_error){0}) != ASSAY_OK)
+        abort();
+    lender.call.stream = lender.device->stream(lender.call.context);
+}
+
+static assay_status finish(assay_status status, assay_error *error) {
+    return status == ASSAY_OK && lender.device ? lender.device->synchronize(lender.call.context, true, error) : status;
+}
+
+#define BORROWED(probe, work)                                                                                          \
+    (lender.call.dtype = call->dtype, finish(lender.probes->probe(&lender.call, work, error), error))
+
+static assay_status sweep(const assay_call *call, const assay_sweep *work, assay_error *error) {
+    if (holds_bad_cell() && has("faults"))
+        return assay_fail(error, ASSAY_DEVICE_FAULT, "an uncorrectable error");
+    if (holds_bad_cell() && has("dies"))
+        kill(getppid(), SIGKILL);
+    while (holds_bad_cell() && (has("hangs") || has("dies")))
+        pause();
+    assay_status status = BORROWED(sweep, work);
+    spend(SWEEP_SECONDS);
+    return status;
+}
+
+static assay_status stream(const assay_call *call, const assay_streaming *work, assay_error *error) {
+    assay_status status = BORROWED(stream, work);
+    if (work->kind == ASSAY_TRIAD && has("bad-triad"))
+        work->out[work->count - 1] = nextafter(work->out[work->count - 1], INFINITY);
+    int arrays = work->kind == ASSAY_ADD || work->kind == ASSAY_TRIAD ? 3 : 2;
+    spend(8.0 * arrays * (double)work->count / BYTES_PER_SECOND * (1 + has("slow-memory")));
+    return status;
+}
+
+static assay_status checksum(const assay_call *call, const assay_checksum *work, assay_error *error) {
+    return BORROWED(checksum, work);
+}
+
+static assay_status multiply_add(const assay_call *call, void *operands, assay_error *error) {
+    assay_status status = BORROWED(multiply_add, operands);
+    if (call->dtype == ASSAY_F32 && has("flushes") && !isnormal(*(float *)operands))
+        *(float *)operands = 0;
+    return status;
+}
+
+static double peak_bytes_per_second(const assay_call *call) {
+    (void)call;
+    return BYTES_PER_SECOND / (has("low-peak") ? 2 : 0.8);
+}
+
+static assay_status visit_peer(const assay_call *call, assay_round_trip *trip, assay_error *error) {
+    (void)call;
+    if (trip->peer >= card_count())
+        return ASSAY_DEVICE_ABSENT;
+    if (fault("unusable", trip->peer) || (trip->peer && has("busy-peer") == trip->peer))
+        return assay_fail(error, ASSAY_UNSUPPORTED, "the other card cannot be used");
+    memcpy(trip->to, trip->from, trip->bytes);
+    if (trip->peer && has("bad-peer") == trip->peer)
+        *(char *)trip->to ^= 1;
+    trip->seconds[0] = trip->seconds[1] = (double)trip->bytes / PEER_BYTES_PER_SECOND;
+    trip->direct = true;
+    return ASSAY_OK;
+}
+
+const assay_probes *assay_probes_entry(void) {
+    static assay_probes probes;
+    probes = (assay_probes){sizeof probes, sweep, stream, checksum, multiply_add, peak_bytes_per_second, visit_peer};
+    if (getenv("CARD_PROBES") && !lender.device)
+        borrow_from(getenv("CARD_PROBES"));
+    return has("no-probes") ? NULL : &probes;
+}
