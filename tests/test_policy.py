@@ -39,6 +39,7 @@ def test_a_card_as_ordered_is_accepted(qualify):
         "\ufeff" + ORDER.replace("\n", "\r\n"),
         ORDER.replace(" = ", "\t=\t").replace("gpus per node", "  GPUs_per-node").rstrip(),
         ORDER.upper(),
+        ORDER.replace(" ", "\xa0"),
         ORDER.replace("1900", "1900 GB/s").replace("= 16", "= x16").replace("= 85", "= 85C"),
         ORDER.replace("Simulated Card 4MB", '"Simulated  Card\t4MB"'),
     ],
@@ -93,7 +94,7 @@ def test_a_missing_card_rejects_the_node_and_not_the_card(qualify):
 def test_a_whole_node_is_counted_with_or_without_sensors(qualify, faults, cards, status):
     run = qualify(faults, "--device", "card:all", policy="gpus per node = 3", CARDS=cards)
     assert run.status == status
-    assert ("gpus per node: 2, and should be 3" in " ".join(run.stdout.split())) == bool(status)
+    assert ("2 were found, and 3 ordered" in " ".join(run.stdout.split())) == bool(status)
 
 
 def test_cards_that_cannot_be_counted_are_inconclusive(qualify):

@@ -1,4 +1,4 @@
-"""`assay qualify` accepts sound devices, and rejects each fault of a simulated card in the stage that is there for it."""
+"""`assay qualify` accepts sound devices, and rejects each fault of a simulated card in the right stage."""
 
 import json
 import re

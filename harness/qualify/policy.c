@@ -121,6 +121,9 @@ static assay_status read_number(int key, const char *text, double *number, assay
 static assay_status read_rule(char *line, int number, void *context, assay_error *error) {
     policy *policy = context;
     line[strcspn(line, "#")] = '\0';
+    // Text that is pasted from an order has no-break spaces.
+    for (char *space = line; (space = strstr(space, "\xc2\xa0"));)
+        space[0] = space[1] = ' ';
     if (!*trim(line))
         return ASSAY_OK;
     if (!strchr(line, '='))
@@ -211,7 +214,7 @@ static void apply_rule(json_t *stage, const policy *policy, int key, const json_
         double bound = policy->rules[key].number;
         row.value = number_at(source, "value");
         row.note = keys[key].row ? text_at(source, "name") : NULL;
-        limit = phrase_of("at %s %.9g", test == AT_MOST ? "most" : "least", bound);
+        snprintf(limit.text, sizeof limit.text, "at %s %.9g", test == AT_MOST ? "most" : "least", bound);
         bool holds = test == AT_MOST ? row.value <= bound : row.value >= bound;
         row.grade = holds ? GRADE_PASS : test == AS_FAST ? GRADE_SLOW : GRADE_FAIL;
     }
