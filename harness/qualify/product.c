@@ -21,7 +21,7 @@ static int64_t bytes_of(const product *product, int number) {
 }
 
 assay_status product_open(product *product, rig *rig, assay_dtype dtype, int64_t side, assay_error *error) {
-    *product = (struct product){.rig = rig, .side = side, .loans = loans_on(rig->device)};
+    *product = (struct product){.rig = rig, .side = side, .heap = heap_on(rig->device, 0)};
     phrase shape = shape_phrase(2, (int64_t[]){side, side});
     phrase line = phrase_of("matmul %s a=%s b=%s out=:%s", dtype_name(dtype), shape.text, shape.text,
                             dtype == ASSAY_F64 ? "f64" : "f32");
@@ -46,7 +46,7 @@ assay_status product_use(product *product, const backend *backend, assay_error *
     if (!backend->piece_count)
         return assay_fail(error, ASSAY_UNSUPPORTED, "the reference does not run on the device");
     session_signal(rig->session, 0, phrase_of("preparing the matmul of %s", backend->name).text, SETUP_TIMEOUTS);
-    TRY(launch_open(&product->launch, backend, &product->parsed.call, origins, &product->loans, error));
+    TRY(launch_open(&product->launch, backend, &product->parsed.call, origins, &product->heap, error));
     const assay_contract *contract = product->launch.kernel->contract;
     if (contract && contract->default_stream_only)
         return assay_fail(error, ASSAY_UNSUPPORTED, "it does not keep to its stream");
@@ -68,7 +68,7 @@ assay_status product_use_exact(product *product, const backend *backend, assay_e
 
 void product_close(product *product) {
     launch_close(&product->launch);
-    loans_recall(&product->loans, &(int){0});
+    heap_close(&product->heap);
 }
 
 // A term is below 4, so every partial sum fits the accumulator if the factors have this many bits between them. The

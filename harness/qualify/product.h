@@ -13,7 +13,7 @@ typedef struct product {
     char *a, *b, *out;
     int workspace_slot;
     launch launch;
-    loans loans;
+    heap heap;
     numbers factors[2];
 } product;
 
