@@ -20,6 +20,8 @@ contracts = {
     "scatter_add f16": {"accumulator_bits": 11},
     "scatter_add bf16": {"accumulator_bits": 8},
     "scatter_add f64 f32 f16 bf16 cuda hip": {"nondeterministic": True},
+    # NVIDIA's atomic addition of f32 to global memory takes subnormals for zeros, and gives none.
+    "scatter_add f32 cuda": {"flushes_subnormals": True},
     # MKL's vector functions promise an error below one ulp, not a correct rounding.
     "sqrt f64 f32 cpu": {"ulps": 1},
     # oneDNN uses the bf16 dot products of x86, which take subnormals for zeros.
