@@ -161,10 +161,15 @@ def test_what_is_left_out_is_counted(report):
     assert run.cases[0].findtext("error").startswith("CRASH")
 
 
+def test_the_peak_memory_is_shown_and_a_proven_bound_is_not_the_closest(report):
+    run = report([result(bound_used=0.2, peak_bytes=3072), result("fused f32", bound_used=1, family="fusion")])
+    assert ["cpu/simd", "2", "0", "0", "3.0 KiB", "20.0%"] in [row[:6] for row in run.rows]
+
+
 def test_contracts_and_the_closest_pass_are_shown(report):
     contract = {"input_bits": 11, "nondeterministic": True}
     run = report([result(bound_used=0.2), result("exp f16 x=2", bound_used=0.75, contract=contract), result()])
-    assert ["cpu/simd", "3", "0", "0", "75.0%", "exp f16 x=2"] in run.rows
+    assert ["cpu/simd", "3", "0", "0", "-", "75.0%", "exp f16 x=2"] in run.rows
     assert ["cpu/simd", "1", "keeps 11 bits of each input, not deterministic", "exp f16"] in run.rows
     assert any("not deterministic" in item.get("name") for item in run.junit.iter("property"))
 

@@ -32,8 +32,4 @@ assay_status read_options(const command *command, int count, char **words, reque
 void request_free(request *request);
 void print_help(const command *command);
 
-// Calls `visit` with each device's greeting, or with the reason why a kind has none.
-typedef void device_visitor(const char *name, const json_t *greeting, const char *problem);
-assay_status survey_devices(const request *request, device_visitor *visit, assay_error *error);
-
 #endif

@@ -169,6 +169,7 @@ static void add_to_line(store *store, test_line *line, const result *result) {
     verdict verdict = outcome_verdict(result->outcome);
     line->tally.outcomes[result->outcome]++;
     line->seconds += result->seconds;
+    line->peak_bytes = larger(line->peak_bytes, result->peak_bytes);
     if (verdict == VERDICT_PASS)
         line->bound_used = fmax(line->bound_used, result->bound_used);
     if (verdict == VERDICT_SKIP)
@@ -197,6 +198,11 @@ static tested_backend *find_backend(digest *digest, const result *result) {
     return backend;
 }
 
+// The bound of a fused expression is a proof, which one right rounding can use up. It would always be the closest.
+static bool has_margin(const result *result) {
+    return !result->family || strcmp(result->family, "fusion") != 0;
+}
+
 void digest_add(const result *result, void *context) {
     digest *digest = context;
     verdict verdict = outcome_verdict(result->outcome);
@@ -207,12 +213,13 @@ void digest_add(const result *result, void *context) {
         return;
     add_to_line(digest->store, line, result);
     backend->tally.outcomes[result->outcome]++;
+    backend->peak_bytes = larger(backend->peak_bytes, result->peak_bytes);
     add_to_matrix(digest->store, backend, result);
     if (verdict == VERDICT_SKIP) {
         add_skip(digest->store, backend, result);
     } else if (verdict != VERDICT_PASS) {
         add_failure(digest->store, backend, result);
-    } else if (result->bound_used > backend->bound_used || isnan(backend->bound_used)) {
+    } else if (has_margin(result) && (result->bound_used > backend->bound_used || isnan(backend->bound_used))) {
         backend->bound_used = result->bound_used;
         snprintf(backend->tightest_case, sizeof backend->tightest_case, "%s", result->name);
     }

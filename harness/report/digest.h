@@ -35,6 +35,7 @@ typedef struct test_line {
     int twin; // counts the earlier lines of the file that read the same
     tally tally;
     double seconds, bound_used;
+    int64_t peak_bytes;
     const char *first_reason;
     list failures, errors, measurements; // of notes
     int64_t timed;
@@ -70,6 +71,7 @@ typedef struct tested_backend {
     uint64_t key;
     tally tally;
     double bound_used;
+    int64_t peak_bytes;
     char tightest_case[512];
     list files, groups, ops;
     list skips, contracts; // of topics

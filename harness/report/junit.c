@@ -1,6 +1,7 @@
 // Writes a testsuite for each file and backend, and in it a testcase for each suite line or golden file.
 #include "report/junit.h"
 
+#include "core/names.h"
 #include "report/markup.h"
 #include "report/wording.h"
 
@@ -81,6 +82,9 @@ static void write_finding(junit *junit, const test_line *line, verdict verdict) 
     markup_attribute(&junit->markup, "type", outcome_code(outcome));
     if (verdict == VERDICT_SKIP) {
         markup_attribute(&junit->markup, "message", ((const topic *)line->skips.first)->text);
+        if (line->peak_bytes)
+            markup_text(&junit->markup,
+                        store_text(junit->store, "peak memory: %s\n", bytes_phrase((double)line->peak_bytes).text));
         write_skips(junit, line);
     } else {
         int64_t failed = tally_failed(&line->tally), ran = failed + tally_verdicts(&line->tally, VERDICT_PASS);

@@ -1,4 +1,5 @@
 // Composes the summary: the verdict, what ran where, what did not run, the speed, and the failures.
+#include "core/names.h"
 #include "report/document.h"
 #include "report/wording.h"
 
@@ -109,12 +110,13 @@ static void add_identity(document *document, const digest *digest) {
 
 static void add_counts(document *document, const digest *digest) {
     store *store = document->store;
-    document_add_table(document, "lrrrrl");
-    ADD_ROW(document, "backend", "passed", "failed", "skipped", "bound used", "by the closest pass");
+    document_add_table(document, "lrrrrrl");
+    ADD_ROW(document, "backend", "passed", "failed", "skipped", "peak memory", "bound used", "by the closest pass");
     EACH(tested_backend, backend, digest->backends) {
         ADD_ROW(document, backend->label, word_count(store, tally_verdicts(&backend->tally, VERDICT_PASS)),
                 word_count(store, tally_failed(&backend->tally)),
                 word_count(store, tally_verdicts(&backend->tally, VERDICT_SKIP)),
+                backend->peak_bytes ? store_text(store, "%s", bytes_phrase((double)backend->peak_bytes).text) : "-",
                 word_percent(store, backend->bound_used), backend->bound_used > 0 ? backend->tightest_case : "");
     }
 }

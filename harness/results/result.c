@@ -54,6 +54,7 @@ static const field identity_fields[] = {
 static const field finding_fields[] = {
     {"reason", offsetof(result, reason), TEXT, true},
     {"bound_used", offsetof(result, bound_used), FIGURE, true},
+    {"peak_bytes", offsetof(result, peak_bytes), COUNT, false},
     {"seconds", offsetof(result, seconds), AMOUNT, true},
     {0},
 };

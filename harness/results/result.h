@@ -60,6 +60,7 @@ typedef struct result {
     outcome outcome;
     const char *reason;      // never empty unless it passed; on a pass, a remark such as "judged by checksums"
     double bound_used;       // NaN where no values were judged
+    int64_t peak_bytes;      // of device memory; 0 where no kernel ran
     double seconds;          // what the case cost on the wall clock
     assay_contract contract; // `size` is 0 where the kernel declares none
     failure failure;         // `check` is NULL where there is none

@@ -5,6 +5,7 @@
 #include "results/draft.h"
 #include "results/fleet.h"
 #include "run/plan.h"
+#include "runtime/profile.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <omp.h>
@@ -85,7 +86,7 @@ static assay_status choose_cards(request *request, assay_error *error) {
 
 // Workers inherit the variable.
 static void share_cores(int64_t cores) {
-    int threads = (int)larger(1, smaller(cores, omp_get_max_threads()));
+    int threads = (int)larger(1, smaller(cores, profile_for_run().threads));
     omp_set_num_threads(threads);
     setenv("OMP_NUM_THREADS", phrase_of("%d", threads).text, true);
 }
@@ -126,7 +127,7 @@ static _Noreturn void become_card(card_run *run, command_body *body) {
     // In a group of its own, it hears of a Ctrl-C only once, from its parent.
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    share_cores(omp_get_max_threads() / run->request.place.cards);
+    share_cores(profile_for_run().threads / run->request.place.cards);
     int exit_status = EXIT_PASSED;
     run->error = NO_ERROR;
     run->status = body(&run->request, &exit_status, &run->error);

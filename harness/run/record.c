@@ -252,6 +252,7 @@ void record_answer(recorder *recorder, const crew *crew, const listed_case *list
                      .backend = name,
                      .reason = answer->finding.reason,
                      .bound_used = answer->bound_used,
+                     .peak_bytes = answer->peak_bytes,
                      .seconds = answer->seconds,
                      .contract = answer->contract,
                      .timed = answer->timed};

@@ -5,7 +5,7 @@
 #include "results/draft.h"
 #include "run/plan.h"
 #include "run/record.h"
-#include <omp.h>
+#include "runtime/profile.h"
 #include <sys/stat.h>
 
 // Some of the cases, on one device.
@@ -74,8 +74,8 @@ static tier tier_of(const listed_case *listed, const case_list *list) {
 }
 
 // Processes take turns on a GPU, and a turn costs more than a tiny case. A few pay only while others can judge.
-static int workers_for(tier tier, const request *request, const case_list *list) {
-    int usual = (int)smaller(omp_get_max_threads(), !list->on_gpu ? MAX_WORKERS : tier == TINY ? 1 : 4);
+static int workers_for(tier tier, const request *request, const case_list *list, int recommended) {
+    int usual = (int)smaller(recommended, !list->on_gpu ? MAX_WORKERS : tier == TINY ? 1 : 4);
     return tier == ALONE ? 1 : request->jobs ? request->jobs : usual;
 }
 
@@ -86,14 +86,16 @@ static assay_status run_pass(recorder *recorder, crew *crew, const case_list *li
     if (!pass.cases)
         return out_of_memory(error);
     assay_status status = ASSAY_OK;
+    assay_profile machine = profile_for_run();
     for (tier tier = 0; tier < TIER_COUNT; tier++) {
         workload workload = {
             .describe = describe_case, .deliver = deliver_case, .context = &pass, .one_at_a_time = tier == ALONE};
         for (const listed_case *listed = list->cases; listed < list->cases + list->count; listed++)
             if (is_in_pass(listed, timed_only) && tier_of(listed, list) == tier && backends_for(recorder, crew, listed))
                 pass.cases[workload.count++] = listed;
-        workload.workers = (int)smaller(workers_for(tier, request, list), divide_up(workload.count + 1, 16));
-        pass.threads = (int)larger(1, omp_get_max_threads() / workload.workers);
+        workload.workers =
+            (int)smaller(workers_for(tier, request, list, machine.workers), divide_up(workload.count + 1, 16));
+        pass.threads = (int)larger(1, machine.threads / workload.workers);
         workload.abandoned =
             status != ASSAY_OK || recorder->status != ASSAY_OK || (recorder->failed && request->fail_fast);
         assay_status ran = crew_run(crew, &workload, error);
