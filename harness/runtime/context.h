@@ -22,7 +22,7 @@ struct assay_context {
     phrase name;
     pthread_mutex_t lock;
     device device;
-    backend backends[17]; // in the order in which they are tried
+    backend backends[REGISTRY_PLUGINS + 1]; // in the order in which they are tried
     int backend_count;
     batcher batcher;
     heap heap;

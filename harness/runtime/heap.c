@@ -66,7 +66,8 @@ static void split(heap *heap, range *whole, int64_t bytes) {
 
 assay_status heap_take(heap *heap, const char *op, int64_t bytes, void **memory, assay_error *error) {
     if (bytes < 0 || bytes > INT64_C(1) << 56)
-        return assay_fail(error, ASSAY_OUT_OF_MEMORY, "no device can allocate %" PRId64 " bytes", bytes);
+        return assay_fail(error, bytes < 0 ? ASSAY_BAD_INPUT : ASSAY_OUT_OF_MEMORY,
+                          "no device can allocate %" PRId64 " bytes", bytes);
     int64_t rounded = divide_up(larger(bytes, 1), ALIGNMENT) * ALIGNMENT;
     range *best = NULL;
     for (range *each = LIST_FIRST(&heap->free); each; each = LIST_NEXT(each, links))

@@ -36,16 +36,21 @@ footprint request_footprint(const assay_request *request) {
     return work;
 }
 
-static assay_status read_word(call *call, char *value, assay_error *error) {
+static assay_status read_word(call *call, char *value, unsigned *seen, assay_error *error) {
     const assay_op *op = call->op;
     spelling spelling = {.word = strsep(&value, "=")};
     for (int i = 0; i < op_attribute_count(op); i++) {
-        spelling_offer(&spelling, op->attributes[i].name);
-        if (spelling.distance == 0)
-            return read_attribute(value, &op->attributes[i], &call->attributes[i], error) == ASSAY_OK
-                       ? ASSAY_OK
-                       : error_at(error, "%s of %s", spelling.word, op->name);
+        if (strcmp(op->attributes[i].name, spelling.word) != 0)
+            continue;
+        if (*seen >> i & 1)
+            return assay_fail(error, ASSAY_BAD_INPUT, "%s of %s is given twice", spelling.word, op->name);
+        *seen |= 1U << i;
+        return read_attribute(value, &op->attributes[i], &call->attributes[i], error) == ASSAY_OK
+                   ? ASSAY_OK
+                   : error_at(error, "%s of %s", spelling.word, op->name);
     }
+    for (int i = 0; i < op_attribute_count(op); i++)
+        spelling_offer(&spelling, op->attributes[i].name);
     return spelling_refuse(&spelling, phrase_of("attribute of %s,", op->name).text, error);
 }
 
@@ -68,8 +73,8 @@ static assay_status infer(call *call, const char *attributes, assay_shape *outpu
         return assay_fail(error, ASSAY_BAD_INPUT, "attributes are limited to %zu bytes", sizeof words - 1);
     if (rest)
         tidy(words);
-    while (rest && *rest)
-        TRY(read_word(call, strsep(&rest, " "), error));
+    for (unsigned seen = 0; rest && *rest;)
+        TRY(read_word(call, strsep(&rest, " "), &seen, error));
     TRY(attributes_settle(call, error));
     return call_infer(call, outputs, error);
 }

@@ -29,6 +29,7 @@ struct assay_queue {
     assay_queue *next;
     assay_queue_options options;
     double limit; // the size at which it flushes, before rounding
+    double burst; // the ops of the full batches since the last other flush
     bool busy;    // an op came since the clock last looked
     assay_queue_statistics counts;
     double first_queued, last_ready, waited, ran, room; // the last three are sums
@@ -118,11 +119,13 @@ static void run_entries(assay_queue *queue, int count) {
     blame(queue, 0, count, device_wait(&queue->context->device, false, &error), &error);
 }
 
-// Moves the limit halfway to the one at which this flush would have met the target. A full flush raises it.
+// Moves the limit halfway to the one at which the burst would have met the target as one batch. A burst goes on through
+// full batches: taken alone, its small remainder would undo what they had raised.
 static void steer(assay_queue *queue, int count) {
     const assay_queue_options *options = &queue->options;
-    double wanted = count < queue->counts.batch_limit ? count / options->target_occupancy
-                                                      : fmax(count / options->target_occupancy, count + 1);
+    bool goes_on = count >= queue->counts.batch_limit;
+    double wanted = (queue->burst + count) / options->target_occupancy;
+    queue->burst = goes_on ? fmin(queue->burst + count, options->max_batch) : 0;
     queue->limit = fmin(fmax((queue->limit + wanted) / 2, options->min_batch), options->max_batch);
     queue->counts.batch_limit = (int)lround(queue->limit);
 }
@@ -267,6 +270,7 @@ assay_status assay_enqueue(assay_queue *queue, assay_request *request, assay_han
 static assay_status flush_by_hand(assay_queue *queue, assay_error *error) {
     error_reset(error);
     flush(queue, true);
+    queue->burst = 0;
     if (queue->failure.category != ASSAY_OK)
         *error = queue->failure;
     queue->failure.category = ASSAY_OK;

@@ -20,9 +20,11 @@ typedef struct loaded_plugin {
     const assay_plugin *plugin;
 } loaded_plugin;
 
+enum { REGISTRY_PLUGINS = 32 };
+
 // Plugins stay loaded until the process ends: GPU runtimes and thread pools do not survive dlclose.
 typedef struct registry {
-    loaded_plugin plugins[32];
+    loaded_plugin plugins[REGISTRY_PLUGINS];
     int count;
     op_set ops;
     char absent[2048]; // why parts that were looked for are missing, a line each

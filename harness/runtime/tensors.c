@@ -105,6 +105,12 @@ assay_status assay_tensor_ones(assay_context *context, const assay_shape *shape,
 
 assay_status assay_tensor_from_host(assay_context *context, const assay_shape *shape, const void *data,
                                     assay_tensor **made, assay_error *error) {
+    tensor layout;
+    *made = NULL;
+    error_reset(error);
+    TRY(tensor_layout_of(shape, &layout, error));
+    if (!data && tensor_count(&layout))
+        return assay_fail(error, ASSAY_BAD_INPUT, "the host data is NULL");
     return make_filled(context, "from_host", shape, data, INT64_MAX, made, error);
 }
 

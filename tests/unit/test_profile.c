@@ -1,0 +1,112 @@
+// The machine's profile from files that stand for /proc, /sys and /dev, and sizes as users type them.
+#include "core/text.h"
+#include "runtime/profile.h"
+#include <criterion/criterion.h>
+#include <ftw.h>
+#include <sys/stat.h>
+
+#define GIB (INT64_C(1) << 30)
+
+static char root[] = "/tmp/assay-profile-XXXXXX";
+
+static void make_root(void) {
+    cr_assert(mkdtemp(root));
+    unsetenv("OMP_NUM_THREADS");
+}
+
+static int remove_one(const char *file, const struct stat *status, int kind, struct FTW *place) {
+    (void)status, (void)kind, (void)place;
+    return remove(file);
+}
+
+static void remove_root(void) {
+    nftw(root, remove_one, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+TestSuite(profile, .init = make_root, .fini = remove_root);
+
+static void put(const char *name, const char *text) {
+    phrase full = phrase_of("%s%s", root, name);
+    for (char *slash = full.text + strlen(root); (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(full.text, 0700);
+    }
+    FILE *file = fopen(full.text, "w");
+    cr_assert(file && fputs(text, file) >= 0 && fclose(file) == 0);
+}
+
+static assay_profile profile_of(int cores, int64_t bytes) {
+    assay_profile profile = {
+        .logical_cores = cores, .physical_cores = cores / 2, .memory_bytes = bytes, .available_bytes = bytes};
+    profile_limit(root, &profile);
+    profile_classify(root, &profile);
+    profile_recommend(&profile);
+    return profile;
+}
+
+Test(profile, a_tier_needs_both_its_cores_and_its_memory) {
+    cr_assert_str_eq(profile_of(32, 64 * GIB).tier, "high");
+    cr_assert_str_eq(profile_of(31, 64 * GIB).tier, "medium");
+    cr_assert_str_eq(profile_of(32, 64 * GIB - 1).tier, "medium");
+    cr_assert_str_eq(profile_of(8, 16 * GIB).tier, "medium");
+    cr_assert_str_eq(profile_of(7, 16 * GIB).tier, "low");
+    cr_assert_str_eq(profile_of(8, 16 * GIB - 1).tier, "low");
+}
+
+Test(profile, the_kind_follows_gpus_then_the_cloud_then_the_size) {
+    cr_assert_str_eq(profile_of(4, 4 * GIB).kind, "edge");
+    cr_assert_str_eq(profile_of(8, 32 * GIB).kind, "consumer");
+    cr_assert_str_eq(profile_of(16, 32 * GIB).kind, "server");
+    put("/sys/class/dmi/id/sys_vendor", "Amazon EC2\n");
+    put("/dev/nvidiactl", "");
+    put("/sys/class/kfd/kfd/topology/nodes/0/gpu_id", "0\n");
+    cr_assert_str_eq(profile_of(16, 32 * GIB).kind, "cloud");
+    put("/dev/nvidia3", "");
+    put("/sys/class/kfd/kfd/topology/nodes/1/gpu_id", "4711\n");
+    cr_assert_str_eq(profile_of(16, 32 * GIB).kind, "gpu-accelerated");
+    cr_assert_eq(profile_of(16, 32 * GIB).gpus, 2);
+}
+
+Test(profile, storage_is_fast_with_a_solid_state_disk) {
+    put("/sys/block/sda/queue/rotational", "1\n");
+    put("/sys/block/loop0/queue/rotational", "0\n");
+    put("/sys/block/mmcblk0/queue/rotational", "0\n");
+    cr_assert(!profile_of(2, GIB).fast_storage);
+    put("/sys/block/sdb/queue/rotational", "0\n");
+    cr_assert(profile_of(2, GIB).fast_storage);
+}
+
+Test(profile, the_tightest_control_group_above_the_process_holds) {
+    put("/proc/self/cgroup", "0::/jobs/mine\n");
+    put("/sys/fs/cgroup/jobs/mine/memory.max", "max\n");
+    put("/sys/fs/cgroup/jobs/memory.max", "536870912\n");
+    put("/sys/fs/cgroup/jobs/mine/cpu.max", "250000 100000\n");
+    put("/sys/fs/cgroup/cpu.max", "max 100000\n");
+    assay_profile found = profile_of(64, 128 * GIB);
+    cr_assert(found.logical_cores == 3 && found.physical_cores == 3 && found.memory_bytes == GIB / 2);
+    cr_assert(found.threads == 3 && found.workers == 2);
+    cr_assert_str_eq(found.tier, "low");
+}
+
+Test(profile, so_does_one_of_the_first_version) {
+    put("/proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/job\n3:memory:/job\n");
+    put("/sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", "800000\n");
+    put("/sys/fs/cgroup/cpu/job/cpu.cfs_period_us", "100000\n");
+    put("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+    put("/sys/fs/cgroup/memory/job/memory.limit_in_bytes", "17179869184\n");
+    put("/sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+    assay_profile found = profile_of(64, 128 * GIB);
+    cr_assert(found.logical_cores == 8 && found.memory_bytes == 16 * GIB && found.workers == 8);
+}
+
+Test(sizes, have_binary_and_decimal_units) {
+    const char *const texts[] = {"4096", "256KiB", "1.5 gb", "2M", "7B"}, *const bad[] = {"",     "MiB", "-1",
+                                                                                          "1PiB", "nan", "1e30"};
+    const int64_t sizes[] = {4096, 256 << 10, 1500000000, 2 << 20, 7};
+    assay_error error = NO_ERROR;
+    int64_t bytes = 0;
+    for (int i = 0; i < ASSAY_COUNT(texts); i++)
+        cr_assert(read_size(texts[i], &bytes, &error) == ASSAY_OK && bytes == sizes[i], "%s", texts[i]);
+    for (int i = 0; i < ASSAY_COUNT(bad); i++)
+        cr_assert_eq(read_size(bad[i], &bytes, &error), ASSAY_BAD_INPUT, "%s", bad[i]);
+}
