@@ -4,8 +4,8 @@
 //   assay qualify --plugin build/tests/card.so --device card:all -e 'add f32 a=8 b=8'
 //
 // CARDS is their number, by default 1. A fault is NAME[=AMOUNT][@CARD]; its amount is 1 and it is of every card, unless
-// it says otherwise. Each file lists the faults that it acts on. CARD_MODEL names the model, and cards of nodes with
-// another number as CARD_NODE have other UUIDs.
+// it says otherwise. Each file lists the faults that it acts on. CARD_MODEL and CARD_DRIVER name those, and cards of
+// nodes with another number as CARD_NODE have other UUIDs.
 #ifndef TESTS_CARD_CARD_H
 #define TESTS_CARD_CARD_H
 

@@ -39,10 +39,10 @@ static assay_status open_card(int index, void **context, assay_device_facts *fac
     card.index = index;
     if (has("unusable"))
         return assay_fail(error, ASSAY_DEVICE_FAULT, "the card does not answer");
-    const char *model = getenv("CARD_MODEL");
+    const char *model = getenv("CARD_MODEL"), *driver = getenv("CARD_DRIVER");
     snprintf(facts->name, sizeof facts->name, "%s", model ? model : "Simulated Card 4MB");
     snprintf(facts->architecture, sizeof facts->architecture, "simulated");
-    snprintf(facts->driver, sizeof facts->driver, "Simulator 2.0");
+    snprintf(facts->driver, sizeof facts->driver, "%s", driver ? driver : "Simulator 2.0");
     snprintf(facts->runtime, sizeof facts->runtime, "Simulator 1.0");
     write_uuid(index, facts->uuid);
     write_pci_address(index, facts->pci_address);

@@ -7,6 +7,7 @@
 //   interrupts    the thousandth product sends SIGTERM to its supervisor
 //   vendor        the backend is named `nvidia`
 //   truncates     sums of halves keep 24 bits, and round toward zero
+//   waits         at its first add of 7 elements it makes the file $CARD_GATE, and goes on once that is removed
 #include "device.h"
 
 #include <assay/element.h>
@@ -24,11 +25,25 @@ static assay_status supports_add(const assay_call *call, assay_error *error) {
     return alike ? ASSAY_OK : assay_fail(error, ASSAY_UNSUPPORTED, "it does not broadcast");
 }
 
+static void wait_at_gate(void) {
+    static bool has_waited;
+    const char *path = getenv("CARD_GATE");
+    FILE *gate = path && !has_waited ? fopen(path, "w") : NULL;
+    if (!gate)
+        return;
+    fclose(gate);
+    while (access(path, F_OK) == 0)
+        usleep(10000);
+    has_waited = true;
+}
+
 static assay_status add(const assay_call *call, assay_error *error) {
     (void)error;
     const float *a = call->inputs[0]->data, *b = call->inputs[1]->data;
     float *out = call->outputs[0]->data;
     int64_t count = assay_element_count(call->outputs[0]);
+    if (count == 7 && has("waits"))
+        wait_at_gate();
     for (int64_t i = 0; i < count; i++)
         out[i] = a[i] + b[i];
     if (count && has("bad-add"))
