@@ -1,4 +1,4 @@
-"""Runs assay on the make-believe cards of tests/plugins/cards.c, whose variables are the keyword arguments here."""
+"""Runs assay on the simulated cards of tests/card/. Keywords are their variables, and `faults` is CARD_FAULTS."""
 
 import os
 import signal
@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 import pytest
 from conftest import Run
 
-TIMED = "neg f32 x={7,1000} fill=signed timed"
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "oob_tcp_if_include", "lo"]
 
 
@@ -23,6 +22,7 @@ def wait_until(condition):
 def srun(rank, nodes, per_node=1, job=7):
     """What srun tells a rank, where the nodes are gpu01, gpu02, ..."""
     return {
+        "CARD_NODE": rank // per_node,
         "SLURM_JOB_ID": job,
         "SLURM_STEP_ID": 0,
         "SLURM_PROCID": rank,
@@ -39,14 +39,16 @@ class Cards:
     def __init__(self, build, folder):
         self.build, self.folder, self.gate = build, folder, folder / "gate"
 
-    def command(self, out, *options, line=TIMED, device="card", verb="check"):
-        words = ["--plugin", self.build / "tests/cards.so", "--device", device, "--out", out, "-e", line]
+    def command(self, out, *options, sizes="7,1000", ending="fill=signed timed", device="card", verb="check"):
+        lines = ["-e", f"let n={{{sizes}}}", "-e", f"add f32 a=${{n}} b=${{n}} {ending}"]
+        words = ["--plugin", self.build / "tests/card.so", "--device", device, "--out", out, *lines]
         return [self.build / "assay", verb, *words, *options]
 
     @contextmanager
-    def started(self, command, before=None, **variables):
-        environment = os.environ | {name: str(value) for name, value in ({"CARDS_GATE": self.gate} | variables).items()}
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    def started(self, command, before=None, faults="", **variables):
+        variables |= {"CARD_GATE": self.gate, "CARD_FAULTS": faults, "LD_LIBRARY_PATH": self.build / "tests/nvml"}
+        environment = os.environ | {name: str(value) for name, value in variables.items()}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "errors": "replace"}
         with subprocess.Popen(
             command, cwd=self.folder, env=environment, start_new_session=True, preexec_fn=before, **pipes
         ) as process:
@@ -65,8 +67,9 @@ class Cards:
         with self.started(command, **variables) as process:
             return self.finish(process, out)
 
-    def check(self, out, *options, line=TIMED, device="card", verb="check", **variables):
-        return self.run(self.command(out, *options, line=line, device=device, verb=verb), out, **variables)
+    def check(self, out, *options, **keywords):
+        chosen = {key: keywords.pop(key) for key in ["sizes", "ending", "device", "verb"] if key in keywords}
+        return self.run(self.command(out, *options, **chosen), out, **keywords)
 
     def merge(self, out, *options):
         return self.run([self.build / "assay", "merge", out, *options], out)

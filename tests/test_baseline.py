@@ -22,7 +22,7 @@ def edit(run, change):
 )
 def test_a_case_is_held_against_its_baseline(cards, factor, options, status):
     good = cards.check("good")
-    run = cards.check("now", "--baseline", "good/results.json", *options, CARD_0=factor)
+    run = cards.check("now", "--baseline", "good/results.json", *options, faults=f"slow={factor - 1}")
     assert run.status == status and run.codes == ["slow" if status else "pass"] * 2
     assert [result["baseline_us"] for result in run.results] == [result["time_us"] for result in good.results]
     assert [failure.get("type") for failure in run.junit.iter("failure")] == ["slow"] * bool(status)
@@ -30,35 +30,35 @@ def test_a_case_is_held_against_its_baseline(cards, factor, options, status):
 
 def test_bench_holds_the_cases_that_the_baseline_has(cards):
     cards.check("good")
-    run = cards.check("now", "--baseline", "good", verb="bench", CARD_0=1.1)
+    run = cards.check("now", "--baseline", "good", verb="bench", faults="slow=0.1")
     assert run.status == 4 and "Of 4 timings, 2 were held" in run.stdout and "CPU against GPU" in run.stdout
 
 
 def test_the_repro_of_a_slow_case_is_slow_again(cards):
     cards.check("good")
-    run = cards.check("now", "--baseline", "good", CARD_0=1.1)
+    run = cards.check("now", "--baseline", "good", faults="slow=0.1")
     assert "10.0% slower than the baseline, where 5.0% is allowed" in run.stdout
     repro = shlex.split(run.results[0]["failure"]["repro"])
-    assert [cards.run(repro, "assay-reports", CARD_0=factor).status for factor in (1.1, 1)] == [4, 0]
+    assert [cards.run(repro, "assay-reports", faults=f"slow={factor - 1}").status for factor in (1.1, 1)] == [4, 0]
 
 
 def test_measured_noise_widens_the_allowance(cards):
     edit(cards.check("good"), lambda report: report["results"][0].update(noise=0.12))
-    assert cards.check("now", "--baseline", "good", CARD_0=1.1).codes == ["pass", "slow"]
+    assert cards.check("now", "--baseline", "good", faults="slow=0.1").codes == ["pass", "slow"]
 
 
 def test_wrong_outranks_slow_and_is_no_baseline(cards):
     cards.check("good")
-    assert cards.check("bad", "--baseline", "good", CARD_0="wrong").status == 1
+    assert cards.check("bad", "--baseline", "good", faults="bad-add").status == 1
     run = cards.check("now", "--baseline", "bad")
     assert run.status == 2 and "holds no speed" in run.stderr
 
 
 def test_another_model_is_refused_unless_forced(cards):
-    cards.check("good", CARDS_MODEL="Card Two")
-    run = cards.check("now", "--baseline", "good", CARD_0=1.1)
-    assert run.status == 2 and "'Card Two', where this is 'Card One'" in run.stderr and not run.out.exists()
-    assert cards.check("now", "--baseline", "good", "--force", CARD_0=1.1).status == 4
+    cards.check("good", CARD_MODEL="Card Two")
+    run = cards.check("now", "--baseline", "good", faults="slow=0.1")
+    assert run.status == 2 and "'Card Two', where this is 'Simulated Card 4MB'" in run.stderr and not run.out.exists()
+    assert cards.check("now", "--baseline", "good", "--force", faults="slow=0.1").status == 4
 
 
 @pytest.mark.parametrize(
@@ -87,27 +87,29 @@ def test_a_run_does_not_replace_its_own_baseline(cards, device, baseline):
 def test_a_baseline_may_be_saved_by_an_editor(cards):
     text = json.dumps(cards.check("good").report, indent=2, sort_keys=True)
     (cards.folder / "saved.json").write_text(text, "utf-8-sig", newline="\r\n")
-    assert [cards.check("now", "--baseline", "saved.json", CARD_0=factor).status for factor in (1, 1.1)] == [0, 4]
+    assert [
+        cards.check("now", "--baseline", "saved.json", faults=f"slow={factor - 1}").status for factor in (1, 1.1)
+    ] == [0, 4]
 
 
 def test_a_fleet_is_a_baseline_for_its_own_cards_and_for_new_ones(cards):
-    assert cards.check("fleet", device="card:all", CARDS=3, CARD_1=0.9).status == 0
+    assert cards.check("fleet", device="card:all", CARDS=3, faults="slow=-0.1@1").status == 0
     run = cards.check("now", "--baseline", "fleet", device="card:all", CARDS=3)
     assert verdicts(run) == {"card-0": "pass", "card-1": "slow", "card-2": "pass"}
-    assert [cards.check("new", "--baseline", "fleet", CARDS_FIRST=8, CARD_8=f).status for f in (1, 1.1)] == [0, 4]
+    assert [cards.check("new", "--baseline", "fleet", CARD_NODE=8, faults=f).status for f in ("", "slow=0.1")] == [0, 4]
 
 
 @pytest.mark.parametrize(
     ("change", "status", "told"),
     [
         ({}, 0, "NO REGRESSION"),
-        ({"CARDS_DRIVER": "2.0"}, 0, "driver 1.0 2.0"),
-        ({"CARD_0": 0.5}, 0, "1.00 us 0.500 us 100.0% faster"),
-        ({"CARD_0": 1.1}, 4, "mine: neg f32 x=7 1.00 us 1.10 us 10.0% slower"),
-        ({"CARD_0": 1.1, "CARDS_MODEL": "Card Two"}, 0, "10.0% slower, on another model"),
-        ({"CARD_0": "wrong"}, 1, "neg f32 x=7 fill=signed timed pass wrong"),
-        ({"line": "neg f32 x=7 fill=signed timed"}, 3, "neg f32 x=1000 fill=signed timed pass absent"),
-        ({"CARD_0": "broken"}, 3, "fallen off the bus"),
+        ({"CARD_DRIVER": "Simulator 3.0"}, 0, "driver Simulator 2.0 Simulator 3.0"),
+        ({"faults": "slow=-0.5"}, 0, "2.00 us 1.00 us 100.0% faster"),
+        ({"faults": "slow=0.1"}, 4, "plain: add f32 a=7 b=7 2.00 us 2.20 us 10.0% slower"),
+        ({"faults": "slow=0.1", "CARD_MODEL": "Card Two"}, 0, "10.0% slower, on another model"),
+        ({"faults": "bad-add"}, 1, "add f32 a=7 b=7 fill=signed timed pass wrong"),
+        ({"sizes": "7,8"}, 3, "add f32 a=1000 b=1000 fill=signed timed pass absent"),
+        ({"faults": "unusable"}, 3, "does not answer"),
     ],
 )
 def test_compare_tells_what_changed(cards, change, status, told):
@@ -119,7 +121,7 @@ def test_compare_tells_what_changed(cards, change, status, told):
 
 
 def test_compare_does_not_blame_old_failures(cards):
-    cards.check("bad", CARD_0="wrong")
+    cards.check("bad", faults="bad-add")
     cards.check("good")
     still, fixed = cards.compare("bad", "bad"), cards.compare("bad", "good")
     assert still.status == 0 and "2 cases failed in both" in still.stdout
@@ -129,19 +131,23 @@ def test_compare_does_not_blame_old_failures(cards):
 def test_compare_shows_a_bound_that_is_used_more(cards):
     cards.check("before")
     edit(cards.check("after"), lambda report: report["results"][0].update(bound_used=0.8))
-    assert "neg f32 x=7 fill=signed timed 0.0% 80.0%" in words(cards.compare("before", "after").stdout)
+    assert "add f32 a=7 b=7 fill=signed timed 0.0% 80.0%" in words(cards.compare("before", "after").stdout)
 
 
 def test_compare_pairs_fleets_by_uuid(cards):
-    """Each card moves down a slot, so pairing by index would find the second one 25% slower."""
-    cards.check("before", device="card:all", CARDS=3, CARD_1=0.8)
-    cards.check("after", device="card:all", CARDS=3, CARDS_FIRST=1, CARD_1=0.8, CARDS_DRIVER="2.0")
+    """The cards change slots, so pairing by place would find the first one 25% slower."""
+    for out, numbers, driver in [("before", [0, 1, 2], "Simulator 2.0"), ("after", [1, 0, 3], "Simulator 3.0")]:
+        for slot, number in enumerate(numbers):
+            cards.check(f"{out}/{slot}", CARD_NODE=number, CARD_DRIVER=driver, faults="" if number else "slow=-0.2")
+        assert cards.merge(out).status == 0
     run = cards.compare("before", "after")
     text = words(run.stdout)
     assert run.status == 3 and "2 cards paired by UUID" in text and "0 in speed" in text
-    assert "the card CARD-0 accepted absent" in text and "Cards that are new: 1" in text
-    assert text.count("driver 1.0 2.0") == 1
-    cards.check("after", device="card:all", CARDS=3)
+    assert "the card GPU-0002-0000 accepted absent" in text and "Cards that are new: 1" in text
+    assert text.count("driver Simulator 2.0 Simulator 3.0") == 1
+    for slot in range(3):
+        cards.check(f"after/{slot}", CARD_NODE=slot)
+    cards.merge("after")
     assert cards.compare("before", "after").status == 4
 
 

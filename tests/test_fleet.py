@@ -36,20 +36,20 @@ def launch(cards, ranks, *options, **command):
 
 def node(number, nodes, count=2, **variables):
     """A rank that takes all the cards of its node."""
-    return srun(number, nodes) | {"CARDS": count, "CARDS_FIRST": 10 * number} | variables
+    return srun(number, nodes) | {"CARDS": count} | variables
 
 
 def test_each_card_of_a_node_gets_its_own_verdict(cards):
-    run = cards.check("out", device="card:all", CARDS=6, CARD_1=1.1, CARD_2="wrong", CARD_3="broken", CARD_4=1.03)
+    run = cards.check("out", device="card:all", CARDS=6, faults="slow=0.1@1 bad-add@2 unusable@3 slow=0.03@4")
     assert run.status == 1 and run.codes == ["pass", "slow", "wrong", "inconclusive", "pass", "pass"]
-    assert uuids(run) == [f"CARD-{number}" for number in (0, 1, 2, 4, 5)]
-    assert "10.0% slower than the median" not in run.results[4]["reason"] and "median of 4 cards" in run.stdout
-    assert "fallen off the bus" in run.junit.find(".//error").get("message") and run.junit.get("failures") == "2"
+    assert uuids(run) == [f"GPU-0000-000{number}" for number in (0, 1, 2, 4, 5)]
+    assert "2.20005 us against 2.03004" in run.results[1]["reason"] and "median of 4 cards" in run.results[1]["reason"]
+    assert "does not answer" in run.junit.find(".//error").get("message") and run.junit.get("failures") == "2"
     assert "out[6]" in (run.out / "card-2/report.html").read_text() and drained(run) == os.uname().nodename
 
 
 def test_the_cards_of_a_node_run_at_once(cards):
-    with cards.started(cards.command("out", device="card:all"), CARDS=2, CARD_0="waits") as process:
+    with cards.started(cards.command("out", device="card:all"), CARDS=2, faults="waits@0") as process:
         wait_until(lambda: cards.gate.exists() and (cards.folder / "out/card-1/report.html").exists())
         cards.gate.unlink()
         assert cards.finish(process, "out").status == 0
@@ -57,55 +57,56 @@ def test_the_cards_of_a_node_run_at_once(cards):
 
 @pytest.mark.parametrize(("device", "count", "status"), [("cpu:all", 1, 0), ("card:all", 0, 3), ("card:all", 65, 2)])
 def test_all_may_be_one_card_or_none_but_not_too_many(cards, device, count, status):
-    plugin = [] if device == "cpu:all" else ["--plugin", cards.build / "tests/cards.so"]
-    command = [cards.build / "assay", "check", "--device", device, *plugin, "--out", "out", "-e", "neg f32 x=3"]
+    plugin = [] if device == "cpu:all" else ["--plugin", cards.build / "tests/card.so"]
+    command = [cards.build / "assay", "check", "--device", device, *plugin, "--out", "out", "-e", "add f32 a=3 b=3"]
     assert cards.run(command, "out", CARDS=count).status == status
 
 
 def test_a_node_reports_only_the_cards_of_this_run(cards):
     cards.check("out", device="card:all", CARDS=3)
-    cards.check("out/other", CARD_0="wrong")
+    cards.check("out/other", faults="bad-add@0")
     assert verdicts(cards.check("out", device="card:all", CARDS=2)) == {"card-0": "pass", "card-1": "pass"}
 
 
 def test_bad_input_is_told_once_and_costs_no_earlier_report(cards):
     before = cards.check("out", device="card:all", CARDS=2).report
-    run = cards.check("out", line="nag f32 x=3", device="card:all", CARDS=2)
+    run = cards.check("out", ending="fill=nag", device="card:all", CARDS=2)
     assert run.status == 2 and run.stderr.count("'nag'") == 1 and run.report == before
 
 
 @pytest.mark.parametrize(("factors", "status"), [([1, 2], 0), ([1, 1, 0.5], 0), ([1, 1, 1.04], 0), ([1, 1, 1.06], 4)])
 def test_an_outlier_is_slower_than_the_median_of_three_or_more(cards, factors, status):
-    variables = {f"CARD_{number}": factor for number, factor in enumerate(factors)}
-    assert cards.check("out", device="card:all", CARDS=len(factors), **variables).status == status
+    faults = " ".join(f"slow={factor - 1}@{number}" for number, factor in enumerate(factors))
+    assert cards.check("out", device="card:all", CARDS=len(factors), faults=faults).status == status
     assert cards.merge("out", "--tolerance", "7").status == 0
 
 
 def test_each_model_has_its_own_median(cards):
-    old = node(2, 3, CARDS_MODEL="Card Zero", CARD_20=2, CARD_21=2)
-    run = launch(cards, [node(0, 3), node(1, 3, CARD_11=2), old], device="card:all")
+    old = node(2, 3, CARD_MODEL="Card Zero", faults="slow=1@0 slow=1@1")
+    run = launch(cards, [node(0, 3), node(1, 3, faults="slow=1@1"), old], device="card:all")
     assert run.status == 4 and drained(run) == "gpu02" and run.codes.count("slow") == 1
-    assert "Card Zero gpu03" in words(run.stdout) and "Card One gpu[01-02]" in words(run.stdout)
+    assert "Card Zero gpu03" in words(run.stdout) and "Simulated Card 4MB gpu[01-02]" in words(run.stdout)
 
 
 @pytest.mark.parametrize("ranks", [1, 3])
 def test_mpirun_gives_each_rank_its_card(cards, ranks):
     assert cards.run([*MPIRUN, "-n", str(ranks), *cards.command("out")], "out", CARDS=3).status == 0
     run = cards.merge("out")
-    assert run.status == 0 and uuids(run) == [f"CARD-{rank}" for rank in range(ranks)] and drained(run) == ""
+    assert run.status == 0 and uuids(run) == [f"GPU-0000-000{rank}" for rank in range(ranks)] and drained(run) == ""
     assert list(verdicts(run)) == [f"rank-{rank}" for rank in range(ranks)] and run.junit.get("tests") == str(ranks)
 
 
 def test_mpirun_with_ranks_that_see_only_a_card_0(cards):
-    hide = ["sh", "-c", 'CARDS_FIRST=$OMPI_COMM_WORLD_LOCAL_RANK exec "$@"', "sh"]
-    cards.run([*MPIRUN, "-n", "3", *hide, *cards.command("out")], "out", CARD_2=1.1)
+    hide = 'export CARD_NODE=$OMPI_COMM_WORLD_RANK; [ $CARD_NODE = 2 ] || unset CARD_FAULTS; exec "$@"'
+    cards.run([*MPIRUN, "-n", "3", "sh", "-c", hide, "sh", *cards.command("out")], "out", faults="slow=0.1")
     run = cards.merge("out")
-    assert run.status == 4 and run.codes == ["pass", "pass", "slow"] and uuids(run) == ["CARD-0", "CARD-1", "CARD-2"]
+    assert run.status == 4 and run.codes == ["pass", "pass", "slow"]
+    assert uuids(run) == [f"GPU-000{rank}-0000" for rank in range(3)]
 
 
 def test_under_mpirun_a_bad_card_does_not_end_the_others(cards):
     command = [*MPIRUN, "-n", "2", *cards.command("out")]
-    with cards.started(command, CARDS=2, CARD_0="wrong", CARD_1="waits") as process:
+    with cards.started(command, CARDS=2, faults="bad-add@0 waits@1") as process:
         wait_until(lambda: cards.gate.exists() and (cards.folder / "out/rank-0/report.html").exists())
         with pytest.raises(subprocess.TimeoutExpired):
             process.wait(4)
@@ -117,7 +118,7 @@ def test_under_mpirun_a_bad_card_does_not_end_the_others(cards):
 def test_a_rank_that_dies_under_mpirun_is_rejected_and_can_be_resumed(cards):
     note_pid = ["sh", "-c", 'echo $$ >pid-$OMPI_COMM_WORLD_RANK; exec "$@"', "sh"]
     command = [*MPIRUN, "-n", "3", *note_pid, *cards.command("out", "--resume")]
-    with cards.started(command, CARDS=3, CARD_1="waits") as process:
+    with cards.started(command, CARDS=3, faults="waits@1") as process:
         others = [cards.folder / f"out/rank-{rank}/report.html" for rank in (0, 2)]
         wait_until(lambda: all(map(Path.exists, [cards.gate, *others])))
         os.kill(int((cards.folder / "pid-1").read_text()), signal.SIGKILL)
@@ -130,7 +131,7 @@ def test_a_rank_that_dies_under_mpirun_is_rejected_and_can_be_resumed(cards):
 
 
 def test_missing_ranks_are_put_down_to_their_nodes(cards):
-    ranks = [srun(rank, 6, 2) | {"CARDS": 2, "CARDS_FIRST": rank // 2 * 2} for rank in (0, 1, 2, 6, 7, 8, 9)]
+    ranks = [srun(rank, 6, 2) | {"CARDS": 2} for rank in (0, 1, 2, 6, 7, 8, 9)]
     run = launch(cards, ranks)
     assert run.status == 1 and drained(run) == "gpu[02-03,06]" and "Nodes to drain: gpu[02-03,06]" in run.stdout
     missing = {result["case"]: result["suite"] for result in run.results if "is missing" in result["reason"]}
@@ -156,7 +157,7 @@ def test_a_node_with_fewer_cards_than_the_others_is_not_accepted(cards):
 def test_hydra_has_ranks_too(cards):
     ranks = [{"PMI_RANK": r, "PMI_SIZE": 2, "MPI_LOCALRANKID": r, "MPI_LOCALNRANKS": 2, "CARDS": 2} for r in range(2)]
     run = launch(cards, ranks)
-    assert run.status == 0 and uuids(run) == ["CARD-0", "CARD-1"]
+    assert run.status == 0 and uuids(run) == ["GPU-0000-0000", "GPU-0000-0001"]
 
 
 def test_a_shell_under_srun_stands_alone_and_nonsense_is_refused(cards):
@@ -165,7 +166,7 @@ def test_a_shell_under_srun_stands_alone_and_nonsense_is_refused(cards):
     assert run.status == 2 and "SLURM_PROCID is '2'" in run.stderr
 
 
-SUITE = "neg f32 x={1..5} fill=signed {timed,seed=3}"
+SUITE = {"sizes": "1..5", "ending": "fill=signed {timed,seed=3}"}
 
 
 def cases_under(folder):
@@ -175,20 +176,20 @@ def cases_under(folder):
 
 @pytest.mark.parametrize("count", [3, 10])
 def test_shards_add_up_to_the_suite(cards, count):
-    whole = cards.check("whole", line=SUITE)
-    sizes = [len(cards.check(f"out/{i}", "--shard", f"{i}/{count}", line=SUITE).results) for i in range(1, count + 1)]
+    whole = cards.check("whole", **SUITE)
+    sizes = [len(cards.check(f"out/{i}", "--shard", f"{i}/{count}", **SUITE).results) for i in range(1, count + 1)]
     assert cases_under(cards.folder / "out") == cases_under(whole.out) and 0 < min(sizes) >= max(sizes) - 1
     assert cards.merge("out").status == 0
     shutil.rmtree(cards.folder / "out/2")
     run = cards.merge("out")
     assert run.status == 1 and verdicts(run)[f"shard 2/{count}"] == "crash"
-    cards.check("out/2", "--shard", f"2/{count}", "--seed", "5", line=SUITE)
+    cards.check("out/2", "--shard", f"2/{count}", "--seed", "5", **SUITE)
     assert cards.merge("out").status == 1
 
 
 def test_ranks_with_unequal_numbers_of_cards_share_a_suite(cards):
-    launch(cards, [node(0, 2, count=3), node(1, 2)], "--shard", "ranks", line=SUITE, device="card:all")
-    assert cases_under(cards.folder / "out") == cases_under(cards.check("whole", line=SUITE).out)
+    launch(cards, [node(0, 2, count=3), node(1, 2)], "--shard", "ranks", **SUITE, device="card:all")
+    assert cases_under(cards.folder / "out") == cases_under(cards.check("whole", **SUITE).out)
 
 
 def test_mpirun_shards_on_the_cpu(cards):
@@ -228,7 +229,7 @@ def test_a_thousand_ranks_merge_within_a_gibibyte(cards):
     for rank in range(1000):
         environment["place"]["rank"], environment["host"]["name"] = rank, f"gpu{rank // 8 + 1:02}"
         environment["devices"][0]["uuid"] = f"CARD-{rank}"
-        summary["speeds"] = {f"mine: case {i}": [110 if rank % 400 == i == 5 else 100, "us", 0] for i in range(100)}
+        summary["speeds"] = {f"plain: case {i}": [110 if rank % 400 == i == 5 else 100, "us", 0] for i in range(100)}
         (cards.folder / f"out/rank-{rank}").mkdir(parents=True)
         (cards.folder / f"out/rank-{rank}/summary.json").write_text(json.dumps(summary))
     command = [cards.build / "assay", "merge", "out"]
@@ -241,9 +242,53 @@ def test_the_sbatch_script_merges_after_a_failed_step(cards):
     stand_in = cards.folder / "srun"
     stand_in.write_text('#!/bin/bash\nwhile [[ $1 == -* ]]; do shift; done\n"$@"\nexit 137\n')
     stand_in.chmod(0o755)
-    (cards.folder / "assay").write_text(f'#!/bin/bash\nexec "{cards.build}/assay" "${{@/#qualify/check}}"\n')
-    (cards.folder / "assay").chmod(0o755)
-    variables = node(0, 2) | {"PATH": f"{cards.folder}:{os.environ['PATH']}", "ASSAY_DEVICE": "card"}
-    options = ["--plugin", cards.build / "tests/cards.so", "-e", "neg f32 x=3"]
-    run = cards.run([ROOT / "ci/qualify.sbatch", *options], "assay-7", **variables)
+    path = f"{cards.folder}:{cards.build}:{os.environ['PATH']}"
+    options = ["--plugin", cards.build / "tests/card.so", "--level", "quick", "-e", "add f32 a=3 b=3"]
+    run = cards.run([ROOT / "ci/qualify.sbatch", *options], "assay-7", PATH=path, ASSAY_DEVICE="card", **node(0, 2))
     assert run.status == 1 and drained(run) == "gpu02" and "NodeName='gpu02' State=DRAIN" in run.stdout
+
+
+QUICK = ["--level", "quick"]
+
+
+def test_a_qualification_is_rejected_when_a_rank_dies(cards):
+    """The card's fault kills its rank in the memory stage. With --enable-recovery, mpirun lets the others go on."""
+    command = [*MPIRUN, "--enable-recovery", "-n", "3", *cards.command("out", *QUICK, "--resume", verb="qualify")]
+    cards.run(command, "out", CARDS=3, faults="dies@1")
+    run = cards.merge("out")
+    assert run.status == 1 and run.codes == ["pass", "crash", "pass"] and drained(run) == os.uname().nodename
+    assert run.report["acceptance"]["verdict"] == "rejected" and "assay: REJECTED" in run.stdout
+    assert run.results[1]["reason"].startswith("run: the run never finished")
+    cards.run(command, "out", CARDS=3)
+    assert "assay: ACCEPTED" in cards.merge("out").stdout
+
+
+def test_a_missing_card_rejects_its_node_and_not_the_other_cards(cards):
+    (cards.folder / "order").write_text("gpus per node = 2\n")
+    ranks = [node(0, 2), node(1, 2, count=1)]
+    run = launch(cards, ranks, *QUICK, "--policy", "order", device="card:all", verb="qualify")
+    assert run.status == 1 and run.report["fleet"]["nodes"] == {"gpu01": "accepted", "gpu02": "rejected"}
+    assert verdicts(run)["rank-1/card-0"] == "pass" and verdicts(run)["the node"] == "wrong" and len(run.codes) == 4
+
+
+def test_ranks_that_each_take_a_card_must_cover_the_node(cards):
+    (cards.folder / "order").write_text("gpus per node = 3\n")
+    ranks = [srun(rank, 1, 2) | {"CARDS": 3} for rank in range(2)]
+    run = launch(cards, ranks, *QUICK, "--policy", "order", verb="qualify")
+    assert run.status == 3 and "only 2 of its 3 cards were tested" in run.results[-1]["reason"]
+
+
+def test_a_stage_has_outliers_too_and_a_lesser_run_is_not_signed_for(cards):
+    ranks = [node(0, 2), node(1, 2, faults="slow-memory=0.1@1")]
+    run = launch(cards, ranks, *QUICK, device="card:all", verb="qualify")
+    assert run.status == 4 and drained(run) == "gpu02" and "bandwidth/copy is 10.0% slower" in run.results[3]["reason"]
+    cards.check("out/z", CARD_NODE=9)
+    assert verdicts(cards.merge("out"))["z"] == "inconclusive"
+
+
+def test_a_fleet_names_the_installed_driver_and_all_that_was_not_tested(cards):
+    """The device itself gives only the version of its driver's interface, as CUDA does."""
+    run = launch(cards, [node(0, 2), node(1, 2, faults="no-probes@1")], *QUICK, device="card:all", verb="qualify")
+    assert "driver 580.12.01 all" in words(run.stdout)
+    lists = [set(card["acceptance"]["not_tested"]) for card in run.report["fleet"]["cards"]]
+    assert lists[0] < set(run.report["acceptance"]["not_tested"]) == set.union(*lists)

@@ -306,4 +306,4 @@ def test_a_terminal_gets_a_bar(build, tmp_path):
     shown = os.read(screen, 4096).decode()
     os.close(terminal)
     os.close(screen)
-    assert re.search(r"\r\x1b\[K\[ +\] 0 of 1 cases", shown)
+    assert re.search(r"\r\x1b\[K\[ +\] 0 of 1 results", shown)

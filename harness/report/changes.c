@@ -32,26 +32,18 @@ typedef struct case_pair {
     double bounds_used[2];
 } case_pair;
 
-static bool is_failure(outcome outcome) {
-    return outcome_verdict(outcome) == VERDICT_FAIL || outcome_verdict(outcome) == VERDICT_ERROR;
-}
-
 void case_pairs_add(const result *result, void *context) {
     case_pairs *cases = context;
     digest *digest = cases->digests[cases->side];
     digest_add(result, digest);
-    // Golden files may have one case line between them.
-    uint64_t key = KEY(result->backend, result->name, result->source ? NULL : basename(or_else(result->suite, "")));
-    case_pair *pair = list_find(digest->store, &cases->pairs, key, sizeof *pair, INT64_MAX);
+    case_pair *pair =
+        list_find(digest->store, &cases->pairs, KEY(result->backend, result->name), sizeof *pair, INT64_MAX);
     if (!pair)
         return;
     if (!pair->name) {
         pair->backend = store_text(digest->store, "%s", result->backend);
         pair->name = store_text(digest->store, "%s", result->name);
     }
-    // Two golden files of one name count as the worse of them.
-    if (pair->is_there[cases->side] && is_failure(pair->outcomes[cases->side]))
-        return;
     // Speed is compared by itself, whatever baseline either run had.
     pair->outcomes[cases->side] = result->outcome == OUTCOME_SLOW ? OUTCOME_PASS : result->outcome;
     pair->bounds_used[cases->side] = result->bound_used;
@@ -71,7 +63,7 @@ static void compare_case(changes *changes, const case_pair *pair) {
     for (int side = 0; side < 2; side++) {
         outcome outcome = pair->outcomes[side];
         passes[side] = pair->is_there[side] && outcome == OUTCOME_PASS;
-        fails[side] = is_failure(outcome);
+        fails[side] = outcome_verdict(outcome) == VERDICT_FAIL || outcome_verdict(outcome) == VERDICT_ERROR;
         words[side] = pair->is_there[side] ? or_else(outcome_code(outcome), "pass") : "absent";
     }
     bool ran_before = passes[0] || fails[0], runs = passes[1] || fails[1];

@@ -92,10 +92,12 @@ static void print_table(const block *table, FILE *file) {
     }
 }
 
-static void print_paragraph(const char *text, FILE *file) {
-    for (size_t bytes; *text; text = after(text, bytes)) {
-        bytes = fitting_bytes(text, WIDTH);
-        fprintf(file, "%.*s\n", (int)bytes, text);
+// Its later lines are indented as far as the mark.
+static void print_paragraph(const char *mark, const char *text, FILE *file) {
+    int indent = (int)strlen(mark);
+    for (size_t bytes; *text; text = after(text, bytes), mark = "") {
+        bytes = fitting_bytes(text, WIDTH - indent);
+        fprintf(file, "%*s%.*s\n", indent, mark, (int)bytes, text);
     }
 }
 
@@ -112,14 +114,14 @@ void render_console(const document *document, FILE *file) {
         if (!is_in_text(block))
             continue;
         bool follows_heading = previous <= SUBHEADING && block->kind > SUBHEADING;
-        if (!follows_heading && !(previous == PARAGRAPH && block->kind == PARAGRAPH))
+        if (!follows_heading && block->kind != ITEM && !(previous == PARAGRAPH && block->kind == PARAGRAPH))
             fputc('\n', file);
         if (block->kind == TABLE)
             print_table(block, file);
         else if (block->kind == PREFORMATTED)
             fputs(block->text, file);
-        else if (block->kind == PARAGRAPH)
-            print_paragraph(block->text, file);
+        else if (block->kind == PARAGRAPH || block->kind == ITEM)
+            print_paragraph(block->kind == ITEM ? "  - " : "", block->text, file);
         else
             print_heading(block->text, block->kind == SUBHEADING ? '-' : '=', file);
         previous = block->kind;

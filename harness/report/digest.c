@@ -165,7 +165,7 @@ static test_line *find_line(digest *digest, tested_backend *backend, const resul
     return line;
 }
 
-static void add_to_line(store *store, test_line *line, const result *result) {
+static void add_to_line(store *store, struct store *scratch, test_line *line, const result *result) {
     verdict verdict = outcome_verdict(result->outcome);
     line->tally.outcomes[result->outcome]++;
     line->seconds += result->seconds;
@@ -175,13 +175,13 @@ static void add_to_line(store *store, test_line *line, const result *result) {
     if (verdict == VERDICT_SKIP)
         count_skip(store, &line->skips, result, SKIP_REASONS_PER_LINE);
     if (has_speed(result) && line->timed++ < MEASUREMENTS_PER_LINE)
-        list_add_note(store, &line->measurements, word_measurement(store, result));
+        list_add_note(store, &line->measurements, store_text(store, "%s", word_measurement(scratch, result)));
     list *kept = verdict == VERDICT_FAIL ? &line->failures : verdict == VERDICT_ERROR ? &line->errors : NULL;
     if (!kept || kept->count == FAILURES_PER_LINE)
         return;
     if (kept->count == 0 && line->errors.count == 0)
         line->first_reason = store_text(store, "%s", or_else(result->reason, outcome_code(result->outcome)));
-    const char *account = word_failure(store, result), *commands = word_command(store, &result->failure, true);
+    const char *account = word_failure(scratch, result), *commands = word_command(scratch, &result->failure, true);
     list_add_note(store, kept, store_text(store, "%s%s", account, commands));
 }
 
@@ -211,7 +211,9 @@ void digest_add(const result *result, void *context) {
     test_line *line = backend ? find_line(digest, backend, result) : NULL;
     if (!line)
         return;
-    add_to_line(digest->store, line, result);
+    store scratch = {0};
+    add_to_line(digest->store, &scratch, line, result);
+    store_end_scratch(&scratch, digest->store);
     backend->tally.outcomes[result->outcome]++;
     backend->peak_bytes = larger(backend->peak_bytes, result->peak_bytes);
     add_to_matrix(digest->store, backend, result);

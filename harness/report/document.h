@@ -7,12 +7,13 @@
 
 enum { MAX_COLUMNS = 16 };
 
-// A MATRIX is a table with a caption, which stands beside its neighbours.
+// An ITEM is one of a list. A MATRIX is a table with a caption, which stands beside its neighbours.
 typedef enum block_kind {
     TITLE,
     HEADING,
     SUBHEADING,
     PARAGRAPH,
+    ITEM,
     PREFORMATTED,
     TABLE,
     MATRIX,

@@ -29,7 +29,7 @@ static void add_counts(document *document, const json_t *fleet) {
     ADD_ROW(document, "of", verdicts[0], verdicts[1], verdicts[2]);
     ADD_ROW(document, "cards", word_count(store, cards[0]), word_count(store, cards[1]), word_count(store, cards[2]));
     ADD_ROW(document, "nodes", word_count(store, nodes[0]), word_count(store, nodes[1]), word_count(store, nodes[2]));
-    document_add(document, PARAGRAPH, "%s passed in all. Each card's own reports are in its folder.",
+    document_add(document, PARAGRAPH, "%s passed in all. Each card's own reports are in the folder of its name.",
                  word_cases(store, cases));
 }
 
@@ -46,10 +46,14 @@ static void add_reasons(document *document, const json_t *fleet) {
     EACH_ITEM(card, json_object_get(fleet, "cards")) {
         if (card_exit_status(card) == EXIT_PASSED || count++ >= CARDS_SHOWN)
             continue;
+        const char *told = "";
         EACH_ITEM(reason, json_object_get(card, "reasons")) {
+            if (text_is(reason, "text", told))
+                continue;
+            told = text_at(reason, "text");
             const char *verdict = reason_index ? "" : text_at(card, "verdict");
-            ADD_ROW(document, or_else(card_node(card), "unknown"), reason_index ? "" : word_card(card), verdict,
-                    text_at(reason, "stage"), text_at(reason, "text"));
+            ADD_ROW(document, reason_index ? "" : or_else(card_node(card), "unknown"),
+                    reason_index ? "" : word_card(card), verdict, text_at(reason, "stage"), text_at(reason, "text"));
             document_tint(document, 2, tone_of(verdict));
         }
     }
@@ -58,8 +62,8 @@ static void add_reasons(document *document, const json_t *fleet) {
                      count - CARDS_SHOWN);
     const json_t *stale = json_object_get(fleet, "stale");
     if (json_array_size(stale))
-        document_add(document, PARAGRAPH, "Left out, since an earlier launch wrote them: %zu folders, such as %s.",
-                     json_array_size(stale), or_else(json_string_value(json_array_get(stale, 0)), ""));
+        document_add(document, PARAGRAPH, "Left out, since an earlier launch wrote them: %s and %zu more folders.",
+                     or_else(json_string_value(json_array_get(stale, 0)), ""), json_array_size(stale) - 1);
 }
 
 // Each value of what should be the same throughout, with the nodes that have it.
@@ -181,12 +185,13 @@ void compose_fleet(document *document, const digest *digest) {
                  *acceptance = json_object_get(digest->header, "acceptance");
     compose_verdict(document, digest);
     if (acceptance)
-        document_add(document, PARAGRAPH, "Qualification of a fleet at level %s%s%s.", text_at(acceptance, "level"),
-                     *text_at(acceptance, "policy") ? ", under the policy " : "", text_at(acceptance, "policy"));
+        document_add(document, PARAGRAPH, "Qualification of a fleet at level %s%s%s, merged %s.",
+                     text_at(acceptance, "level"), *text_at(acceptance, "policy") ? ", under the policy " : "",
+                     text_at(acceptance, "policy"), text_at(json_object_get(digest->header, "environment"), "started"));
     add_nodes(document, "drain", text_at(fleet, "drain"));
     add_nodes(document, "test again", text_at(fleet, "retest"));
-    add_reasons(document, fleet);
     add_counts(document, fleet);
+    add_reasons(document, fleet);
     compose_scope(document, digest);
     add_identity(document, fleet);
     EACH_ITEM(model, json_object_get(fleet, "models")) {

@@ -10,6 +10,7 @@ static const char style[] =
     " margin: 1.5em auto; padding: 0 1em; overflow-wrap: anywhere }\n"
     "h1 { margin: 0 0 .5em; padding: .35em .6em; border-left: .3em solid }\n"
     "h2 { margin: 1.4em 0 .5em; border-bottom: 1px solid #d0d7de } h3 { margin: 1.2em 0 0 } p { margin: .5em 0 }\n"
+    ".item { display: list-item; margin: 0 0 0 1.5em; color: #59636e }\n"
     "h2, h3 { break-after: avoid } tr, figure, .failure, .matrix, .signatures { break-inside: avoid }\n"
     "table { border-collapse: collapse; margin: .8em 0; font-variant-numeric: tabular-nums }\n"
     "th, td { padding: .2em .7em; border-bottom: 1px solid #d0d7de; text-align: left; vertical-align: top }\n"
@@ -17,8 +18,8 @@ static const char style[] =
     ".good { color: #116329; background: #dafbe1 } .bad { color: #a40e26; background: #ffdcd7; font-weight: 600 }\n"
     ".open { color: #7d4e00; background: #fff1b8 } .quiet { color: #59636e; background: #f0f2f4 }\n"
     ".matrix { display: inline-table; vertical-align: top; margin: .3em 1.5em .8em 0; font-size: 80% }\n"
-    ".matrix td, .matrix th { padding: 0 .5em; border: 1px solid #fff } caption { text-align: left; font-weight: 600 "
-    "}\n"
+    ".matrix td, .matrix th { padding: 0 .5em; border: 1px solid #fff }\n"
+    "caption { text-align: left; font-weight: 600; white-space: nowrap }\n"
     ".failure { display: flex; align-items: flex-start; gap: 1em; margin: .8em 0; padding: .8em;"
     " background: #f6f8fa; border-left: 3px solid #a40e26 }\n"
     "pre { flex: 1; min-width: 0; margin: 0; white-space: pre-wrap }\n"
@@ -30,8 +31,8 @@ static const char style[] =
     " .key-limit::before { content: '- -\\a0' }\n"
     "text { font-size: 11px; fill: #59636e } .middle { text-anchor: middle } .end { text-anchor: end }\n"
     ".grid { stroke: #d8dee4 } .span { fill: #f0f2f4 } circle { fill: currentColor; opacity: .7 }\n"
-    ".line, .limit { stroke: currentColor; stroke-width: 1.6; stroke-linecap: round } .limit { stroke-dasharray: 5 5 "
-    "}\n"
+    ".line, .limit { stroke: currentColor; stroke-width: 1.6; stroke-linecap: round }\n"
+    ".limit { stroke-dasharray: 5 5 }\n"
     ".colour0 { color: #0072b2 } .colour1 { color: #b87a00 } .colour2 { color: #00855f } .colour3 { color: #a8508a }\n"
     ".colour4 { color: #59636e } .colour5 { color: #2f93cc } .colour6 { color: #1f2328 } .alarm { color: #cf222e }\n"
     ".signatures { display: flex; gap: 2em; margin: 2.8em 0 1em }\n"
@@ -106,6 +107,9 @@ static void write_block(markup *markup, const document *document, const block *b
         if (block->failure)
             map_draw(markup, block->failure->map, block->failure->shape);
         markup_end(markup);
+        return;
+    case ITEM:
+        markup_element(markup, "p", "item", block->text);
         return;
     case SIGNATURES:
         markup_start(markup, "div");

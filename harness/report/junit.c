@@ -184,6 +184,18 @@ static const char *class_of(store *store, const tested_backend *backend, const c
     return store_text(store, "%s.%s.%s", backend->device, backend->name, last);
 }
 
+static void write_testcase(junit *junit, const test_line *line, const char *name, const char *class_name,
+                           bool emulated) {
+    markup_start(&junit->markup, "testcase");
+    markup_attribute(&junit->markup, "name", name);
+    markup_attribute(&junit->markup, "classname", class_name);
+    write_time(junit, line->seconds);
+    if (verdict_of(line) != VERDICT_PASS)
+        write_finding(junit, line, verdict_of(line));
+    write_output(junit, line, emulated);
+    markup_end(&junit->markup);
+}
+
 static void write_suite(junit *junit, const tested_backend *backend, test_file *file) {
     const json_t *device = digest_device(junit->digest, backend->device);
     bool ambiguous = file->short_name->ambiguous;
@@ -197,14 +209,12 @@ static void write_suite(junit *junit, const tested_backend *backend, test_file *
     write_properties(junit, backend, device);
     order_lines(junit->store, file);
     EACH(test_line, line, file->lines) {
-        markup_start(&junit->markup, "testcase");
-        markup_attribute(&junit->markup, "name", name_of(junit->store, line, key));
-        markup_attribute(&junit->markup, "classname", class_name);
-        write_time(junit, line->seconds);
-        if (verdict_of(line) != VERDICT_PASS)
-            write_finding(junit, line, verdict_of(line));
-        write_output(junit, line, is_emulated(device));
-        markup_end(&junit->markup);
+        // A suite may have a line for each case, so a testcase's texts are not kept.
+        store scratch = {0}, *lasting = junit->store;
+        junit->store = &scratch;
+        write_testcase(junit, line, name_of(&scratch, line, key), class_name, is_emulated(device));
+        junit->store = lasting;
+        store_end_scratch(&scratch, lasting);
     }
     markup_end(&junit->markup);
 }

@@ -50,12 +50,15 @@ static void print_fence(const char *text, FILE *file) {
 }
 
 void render_markdown(const document *document, FILE *file) {
-    static const char *const marks[] = {[TITLE] = "# ", [HEADING] = "## ", [SUBHEADING] = "### ", [PARAGRAPH] = ""};
+    static const char *const marks[] = {
+        [TITLE] = "# ", [HEADING] = "## ", [SUBHEADING] = "### ", [PARAGRAPH] = "", [ITEM] = "- "};
+    block_kind previous = TITLE;
     EACH(block, block, document->blocks) {
         if (!is_in_text(block))
             continue;
-        if (block != document->blocks.first)
+        if (block != document->blocks.first && !(block->kind == ITEM && previous == ITEM))
             fputc('\n', file);
+        previous = block->kind;
         if (block->kind == TABLE) {
             print_table(block, file);
         } else if (block->kind == PREFORMATTED) {

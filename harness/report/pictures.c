@@ -12,15 +12,19 @@ static int by_name(const void *a, const void *b) {
 static void add_op(document *document, const tested_op *op) {
     const char *cells[MAX_COLUMNS] = {op->name};
     tone tones[ASSAY_DTYPE_COUNT];
+    bool ran = false;
     for (assay_dtype dtype = 0; dtype < ASSAY_DTYPE_COUNT; dtype++) {
         const int64_t *cases = op->cases[dtype];
         int64_t passed = cases[VERDICT_PASS], failed = cases[VERDICT_FAIL] + cases[VERDICT_ERROR];
+        ran |= passed + failed > 0;
         tones[dtype] = failed ? TONE_BAD : passed ? TONE_GOOD : cases[VERDICT_SKIP] ? TONE_QUIET : TONE_PLAIN;
         cells[1 + dtype] = failed   ? store_text(document->store, "%" PRId64 " of %" PRId64, failed, failed + passed)
                            : passed ? word_count(document->store, passed)
                            : cases[VERDICT_SKIP] ? "skip"
                                                  : "";
     }
+    if (!ran)
+        return;
     document_add_row(document, cells);
     for (assay_dtype dtype = 0; dtype < ASSAY_DTYPE_COUNT; dtype++)
         document_tint(document, 1 + (int)dtype, tones[dtype]);
@@ -35,12 +39,13 @@ void compose_matrix(document *document, digest *digest) {
     document_turn_to(document, PART_MATRIX, true);
     bool started = false;
     EACH(tested_backend, backend, digest->backends) {
-        if (!backend->ops.count)
+        if (!backend->ops.count || tally_verdicts(&backend->tally, VERDICT_PASS) + tally_failed(&backend->tally) == 0)
             continue;
         if (!started) {
-            document_add(document, HEADING, "Ops by dtype");
+            document_add(document, SUBHEADING, "Ops by dtype");
             document_add(document, PARAGRAPH,
-                         "A cell counts the cases that passed, or else those that failed, of all that ran.");
+                         "A cell counts the cases that passed, or else those that failed, of all that ran. An op that "
+                         "a backend skipped whole is under \"Not tested\".");
             started = true;
         }
         block *table = document_add(document, MATRIX, "%s", backend->label);
@@ -73,56 +78,76 @@ static double number_above_zero(const json_t *value) {
     return number_of(value) > 0 ? number_of(value) : NAN;
 }
 
-static void add_ceilings(store *store, const json_t *ceiling, chart *bandwidth, chart *roofline, const double sizes[2],
-                         const double intensities[2]) {
-    double copy = number_above_zero(json_object_get(ceiling, "copy_gbps"));
-    for (int end = 0; end < 2 && !isnan(copy); end++)
-        chart_add(store, bandwidth, "copy ceiling", LIMIT, (point){.x = sizes[end], .y = copy});
-    EACH_MEMBER(rate, json_object_get(ceiling, "gflops")) {
+// Of one device. A chart is made for its first point.
+typedef struct speed_charts {
+    const char *device, **heading;
+    const json_t *ceiling;
+    double copy_gbps;
+    chart *bandwidth, *roofline;
+    double sizes[2], intensities[2]; // the least and the greatest
+} speed_charts;
+
+static void widen(double range[2], double value) {
+    range[0] = fmin(range[0], value);
+    range[1] = fmax(range[1], value);
+}
+
+static void add_point(document *document, speed_charts *charts, const timed_case *timed, const timing *timing) {
+    store *store = document->store;
+    const measurement *figures = &timing->measurement;
+    double bytes = 1e3 * figures->gbps * figures->time_us, intensity = figures->gflops / figures->gbps;
+    // The GB/s of a case that is bound by arithmetic say nothing of the memory.
+    if (!(figures->efficiency > 2 * figures->gbps / charts->copy_gbps)) {
+        if (!charts->bandwidth)
+            charts->bandwidth = add_chart(document, charts->heading,
+                                          store_text(store, "Bandwidth on %s", charts->device), "bytes moved", "GB/s");
+        chart_add(store, charts->bandwidth, timing->backend->name, DOTS,
+                  (point){{0}, bytes, figures->gbps, timed->name});
+        widen(charts->sizes, bytes);
+    }
+    if (intensity > 0) {
+        if (!charts->roofline)
+            charts->roofline = add_chart(document, charts->heading, store_text(store, "Roofline of %s", charts->device),
+                                         "flops per byte", "GFLOP/s");
+        chart_add(store, charts->roofline, timing->backend->name, DOTS,
+                  (point){{0}, intensity, figures->gflops, timed->name});
+        widen(charts->intensities, intensity);
+    }
+}
+
+static void add_ceilings(store *store, const speed_charts *charts) {
+    double copy = charts->copy_gbps;
+    const double ends[] = {0.8 * charts->sizes[0], 1.25 * charts->sizes[1]};
+    for (int i = 0; i < ASSAY_COUNT(ends) && !isnan(copy); i++)
+        chart_add(store, charts->bandwidth, "copy ceiling", LIMIT, (point){.x = ends[i], .y = copy});
+    EACH_MEMBER(rate, json_object_get(charts->ceiling, "gflops")) {
         double peak = number_above_zero(rate), ridge = peak / copy;
-        const double corners[] = {fmin(intensities[0], ridge), ridge, fmax(intensities[1], 2 * ridge)};
+        const double corners[] = {fmin(charts->intensities[0], ridge), ridge, fmax(charts->intensities[1], 2 * ridge)};
         for (int i = 0; i < ASSAY_COUNT(corners) && !isnan(ridge); i++)
-            chart_add(store, roofline, store_text(store, "%s roof", rate_key), LIMIT,
+            chart_add(store, charts->roofline, store_text(store, "%s roof", rate_key), LIMIT,
                       (point){.x = corners[i], .y = fmin(peak, copy * corners[i])});
     }
 }
 
 static void add_speed_charts(document *document, const digest *digest, const char *device, const char **heading) {
-    store *store = document->store;
-    chart *bandwidth = NULL, *roofline = NULL;
-    double sizes[2] = {NAN, NAN}, intensities[2] = {NAN, NAN};
+    speed_charts charts = {device, heading, .sizes = {NAN, NAN}, .intensities = {NAN, NAN}};
+    EACH_ITEM(ceiling, json_object_get(digest->header, "ceilings")) {
+        charts.ceiling = text_is(ceiling, "device", device) ? ceiling : charts.ceiling;
+    }
+    charts.copy_gbps = number_above_zero(json_object_get(charts.ceiling, "copy_gbps"));
     EACH(timed_family, family, digest->families) {
         EACH(timed_case, timed, family->cases) {
             EACH(timing, timing, timed->timings) {
-                const measurement *figures = &timing->measurement;
-                if (strcmp(timing->backend->device, device) != 0 || !(figures->gbps > 0))
-                    continue;
-                double bytes = 1e3 * figures->gbps * figures->time_us, intensity = figures->gflops / figures->gbps;
-                if (!bandwidth)
-                    bandwidth = add_chart(document, heading, store_text(store, "Bandwidth on %s", device),
-                                          "bytes moved", "GB/s");
-                chart_add(store, bandwidth, timing->backend->name, DOTS,
-                          (point){{0}, bytes, figures->gbps, timed->name});
-                sizes[0] = fmin(sizes[0], bytes), sizes[1] = fmax(sizes[1], bytes);
-                if (!(intensity > 0))
-                    continue;
-                if (!roofline)
-                    roofline = add_chart(document, heading, store_text(store, "Roofline of %s", device),
-                                         "flops per byte", "GFLOP/s");
-                chart_add(store, roofline, timing->backend->name, DOTS,
-                          (point){{0}, intensity, figures->gflops, timed->name});
-                intensities[0] = fmin(intensities[0], intensity), intensities[1] = fmax(intensities[1], intensity);
+                if (strcmp(timing->backend->device, device) == 0 && timing->measurement.gbps > 0)
+                    add_point(document, &charts, timed, timing);
             }
         }
     }
-    if (bandwidth)
-        bandwidth->is_logarithmic = true;
-    if (roofline)
-        roofline->is_logarithmic = true;
-    EACH_ITEM(ceiling, json_object_get(digest->header, "ceilings")) {
-        if (text_is(ceiling, "device", device))
-            add_ceilings(store, ceiling, bandwidth, roofline, sizes, intensities);
-    }
+    if (charts.bandwidth)
+        charts.bandwidth->is_logarithmic = true;
+    if (charts.roofline)
+        charts.roofline->is_logarithmic = true;
+    add_ceilings(document->store, &charts);
 }
 
 static void add_timeline(document *document, const char **heading, const char *caption, const json_t *series,
@@ -168,7 +193,7 @@ void compose_spread_chart(document *document, const json_t *fleet, const json_t 
     store *store = document->store;
     const json_t *cards = json_object_get(fleet, "cards");
     const char *none = NULL;
-    chart *chart = add_chart(document, &none, "Each card against the median", "% faster than the median", "");
+    chart *chart = add_chart(document, &none, "Each card against the median", "% slower than the median", "");
     EACH(spread, spread, *spreads) {
         if (!chart || chart->lanes.count == SPREADS_SHOWN)
             return;
@@ -184,7 +209,7 @@ void compose_spread_chart(document *document, const json_t *fleet, const json_t 
             double height = lane + 0.6 * (((double)card_index + 0.5) / (double)json_array_size(cards) - 0.5);
             chart_add(store, chart, is_slow ? "too slow" : "within the tolerance", is_slow ? ALARM : DOTS,
                       (point){{0},
-                              100 / (1 + speed_slowdown(own, spread->median)) - 100,
+                              100 * speed_slowdown(own, spread->median),
                               height,
                               store_text(store, "%s %s: %s", card_node(card), text_at(card, "folder"),
                                          word_speed(store, own))});

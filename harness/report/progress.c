@@ -20,7 +20,7 @@ struct progress {
 static void show(progress *progress, double now) {
     static const char filled[] = "##############################";
     char counts[128];
-    snprintf(counts, sizeof counts, "%" PRId64 " of %" PRId64 " cases, %" PRId64 " failed, %.0f s", progress->done,
+    snprintf(counts, sizeof counts, "%" PRId64 " of %" PRId64 " results, %" PRId64 " failed, %.0f s", progress->done,
              progress->total, tally_failed(&progress->tally), now - progress->started);
     if (progress->terminal) {
         int length = (int)sizeof filled - 1;

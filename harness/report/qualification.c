@@ -13,14 +13,15 @@ static void add_reasons(document *document, const json_t *acceptance) {
     }
 }
 
-// A stage in a line: why it did not pass, or else its chief figures.
+// A stage in a line: its chief figures, or else why it has none. The reasons for a verdict stand above it.
 static const char *word_stage(store *store, const json_t *stage) {
-    const char *text = "";
+    const char *rates = "", *reason = text_at(stage, "reason");
     EACH_ITEM(row, json_object_get(stage, "rows")) {
         if (flag_at(row, "headline") && !isnan(number_at(row, "value")))
-            text = store_text(store, "%s%s%s %s", text, *text ? ", " : "", text_at(row, "name"), word_row(store, row));
+            rates =
+                store_text(store, "%s%s%s %s", rates, *rates ? ", " : "", text_at(row, "name"), word_row(store, row));
     }
-    return or_else(text_at(stage, "reason"), or_else(text_at(stage, "summary"), text));
+    return text_is(stage, "status", "skip") ? reason : or_else(text_at(stage, "summary"), or_else(rates, reason));
 }
 
 void compose_acceptance(document *document, const digest *digest) {
@@ -29,14 +30,18 @@ void compose_acceptance(document *document, const digest *digest) {
                  *device = device_under_test(digest->header);
     if (!acceptance)
         return;
+    const json_t *node = json_object_get(acceptance, "node");
     const char *policy = text_at(acceptance, "policy");
-    document_add(document, PARAGRAPH, "Qualification at level %s%s%s. The card, %s%s%s, is %s. Its node, %s, is %s.",
+    document_add(document, PARAGRAPH,
+                 "Qualification at level %s%s%s, started %s. The card, %s%s%s, is %s. Its node, %s, is %s%s%s.",
                  or_else(text_at(acceptance, "level"), "unknown"), *policy ? ", under the policy " : "", policy,
+                 or_else(json_string_value(digest_environment(digest, "started")), "at an unknown time"),
                  or_else(text_at(device, "name"), "which could not be opened"), *text_at(device, "uuid") ? " " : "",
                  text_at(device, "uuid"),
                  or_else(text_at(json_object_get(acceptance, "card"), "verdict"), "inconclusive"),
                  or_else(text_at(digest_environment(digest, "host"), "name"), "unnamed"),
-                 or_else(text_at(json_object_get(acceptance, "node"), "verdict"), "inconclusive"));
+                 or_else(text_at(node, "verdict"), "inconclusive"), *text_at(node, "reason") ? ": " : "",
+                 text_at(node, "reason"));
     add_reasons(document, acceptance);
     document_add_table(document, "llrl");
     ADD_ROW(document, "stage", "status", "took", "found");
@@ -51,23 +56,42 @@ void compose_acceptance(document *document, const digest *digest) {
 
 void compose_scope(document *document, const digest *digest) {
     const json_t *acceptance = json_object_get(digest->header, "acceptance");
-    const char *text = "";
     EACH_ITEM(item, json_object_get(acceptance, "not_tested")) {
-        text = store_text(document->store, "%s%s%s", text, *text ? "; " : "", or_else(json_string_value(item), ""));
+        if (item_index == 0)
+            document_add(document, PARAGRAPH, "assay does not test:");
+        document_add(document, ITEM, "%s", or_else(json_string_value(item), ""));
     }
-    if (*text)
-        document_add(document, PARAGRAPH, "assay does not test: %s.", text);
     document_turn_to(document, PART_VERDICT, true);
     if (acceptance)
         document_add(document, SIGNATURES, "%s", "");
 }
 
+static const char *word_fact(store *store, const json_t *row) {
+    const char *note = text_at(row, "note");
+    return row ? store_text(store, "%s%s%s", word_row(store, row), *note ? "; " : "", note) : "";
+}
+
+// In two halves, side by side.
+static void add_identity(document *document, const json_t *rows) {
+    size_t half = (json_array_size(rows) + 1) / 2;
+    document_turn_to(document, PART_IDENTITY, false);
+    document_add_table(document, "llll");
+    ADD_ROW(document, "what", "found", "what", "found");
+    for (size_t i = 0; i < half; i++) {
+        const json_t *left = json_array_get(rows, i), *right = json_array_get(rows, half + i);
+        ADD_ROW(document, text_at(left, "name"), word_fact(document->store, left), text_at(right, "name"),
+                word_fact(document->store, right));
+    }
+}
+
 void compose_stages(document *document, const digest *digest) {
     EACH_ITEM(stage, json_object_get(digest->header, "stages")) {
         const json_t *rows = json_object_get(stage, "rows");
-        if (!json_array_size(rows))
+        if (text_is(stage, "name", "identity"))
+            add_identity(document, rows);
+        if (text_is(stage, "name", "identity") || !json_array_size(rows))
             continue;
-        document_turn_to(document, text_is(stage, "name", "identity") ? PART_IDENTITY : PART_DETAILS, false);
+        document_turn_to(document, PART_DETAILS, false);
         document_add(document, HEADING, "Stage: %s", text_at(stage, "name"));
         document_add_table(document, "lllll");
         ADD_ROW(document, "what", "found", "limit", "status", "note");

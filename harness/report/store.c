@@ -36,6 +36,11 @@ void store_free(store *store) {
     }
 }
 
+void store_end_scratch(store *scratch, store *lasting) {
+    lasting->exhausted |= scratch->exhausted;
+    store_free(scratch);
+}
+
 char *store_text_of(store *store, const char *format, va_list arguments) {
     char *raw, *clean = NULL;
     if (vasprintf(&raw, format, arguments) >= 0) {

@@ -34,6 +34,8 @@ typedef struct store {
 // Zeroed memory.
 void *store_allocate(store *store, size_t size);
 void store_free(store *store);
+// Frees a store of passing texts. If it ran out of memory, so has the lasting one.
+void store_end_scratch(store *scratch, store *lasting);
 
 // Formats a text, and replaces what is not printable.
 __attribute__((format(printf, 2, 3))) char *store_text(store *store, const char *format, ...);

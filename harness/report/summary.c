@@ -110,6 +110,10 @@ static void add_identity(document *document, const digest *digest) {
 
 static void add_counts(document *document, const digest *digest) {
     store *store = document->store;
+    document_turn_to(document, PART_MATRIX, true);
+    if (digest->backends.count)
+        document_add(document, HEADING, "Cases");
+    document_turn_to(document, PART_MATRIX, false);
     document_add_table(document, "lrrrrrl");
     ADD_ROW(document, "backend", "passed", "failed", "skipped", "peak memory", "bound used", "by the closest pass");
     EACH(tested_backend, backend, digest->backends) {

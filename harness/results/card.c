@@ -72,6 +72,10 @@ json_t *card_facts(const json_t *card) {
     add_files(facts, "plugin", json_object_get(environment, "plugins"));
     add_files(facts, "suite", json_object_get(environment, "suites"));
     add_files(facts, "file", json_object_get(environment, "files"));
-    json_object_update_missing(facts, json_object_get(card, "facts"));
+    // A qualification knows better: its driver is the installed one, and not the interface that this offers.
+    EACH_MEMBER(fact, json_object_get(card, "facts")) {
+        if (!json_object_get(facts, fact_key) || strcmp(or_else(json_string_value(fact), ""), "unknown") != 0)
+            json_object_set(facts, fact_key, fact);
+    }
     return facts;
 }

@@ -33,6 +33,21 @@ static void decide_on_nodes(json_t *fleet, const json_t *cards) {
     json_decref(retest);
 }
 
+// What was not tested on any one card is not tested on the fleet.
+static json_t *all_untested(const json_t *cards) {
+    json_t *seen = json_object(), *list = json_array();
+    EACH_ITEM(card, cards) {
+        EACH_ITEM(item, json_object_get(json_object_get(card, "acceptance"), "not_tested")) {
+            json_object_set(seen, json_string_value(item), item);
+        }
+    }
+    EACH_MEMBER(item, seen) {
+        json_array_append(list, item);
+    }
+    json_decref(seen);
+    return list;
+}
+
 // NULL unless the runs are qualifications.
 static json_t *acceptance_of(const json_t *cards) {
     const json_t *first = NULL;
@@ -43,9 +58,9 @@ static json_t *acceptance_of(const json_t *cards) {
         verdict = worse_verdict(verdict, card);
         exit_status = worse_exit_status(exit_status, card_exit_status(card));
     }
-    return first ? json_pack("{s:s,s:i,s:O*,s:O*,s:O*}", "verdict", verdict, "exit_status", exit_status, "level",
+    return first ? json_pack("{s:s,s:i,s:O*,s:O*,s:o}", "verdict", verdict, "exit_status", exit_status, "level",
                              json_object_get(first, "level"), "policy", json_object_get(first, "policy"), "not_tested",
-                             json_object_get(first, "not_tested"))
+                             all_untested(cards))
                  : NULL;
 }
 

@@ -12,18 +12,23 @@
 
 volatile sig_atomic_t interrupted;
 
-static void on_signal(int number) {
+// A second Ctrl-C at the keyboard ends the program at once. What a program sends may well come twice, as from timeout.
+static void on_signal(int number, siginfo_t *origin, void *context) {
+    (void)context;
+    if (interrupted && number == SIGINT && origin->si_code == SI_KERNEL) {
+        signal(SIGINT, SIG_DFL);
+        raise(SIGINT);
+    }
     interrupted = number;
 }
 
 void process_catch_signals(void) {
-    // A second Ctrl-C ends the program at once. A SIGTERM may well come twice: from a scheduler, and from a parent.
-    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_signal, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)}, NULL);
-    sigaction(SIGTERM, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
+    struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART}, hangup;
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
     // A lost terminal ends the run in the same way, except under nohup.
-    struct sigaction hangup;
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-        sigaction(SIGHUP, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
+        sigaction(SIGHUP, &action, NULL);
     // A reader that goes away, such as head, must not cost the reports. A limit on a file's size is a full disk.
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

@@ -229,7 +229,8 @@ static void apply_lists(recorder *recorder, const json_t *device, const result *
     }
 }
 
-const char *shown_path(const char *path) {
+// assay's own suites go by the same name wherever it is installed.
+static const char *shown_path(const char *path) {
     struct path home = home_path("%s", "");
     return strncmp(path, home.text, strlen(home.text)) == 0 ? path + strlen(home.text) : path;
 }

@@ -35,8 +35,6 @@ void record_answer(recorder *recorder, const crew *crew, const listed_case *list
 void record_stale_entries(recorder *recorder, const crew *crew);
 void recorder_free(recorder *recorder);
 
-// assay's own suites and golden files go by the same name wherever it is installed.
-const char *shown_path(const char *path);
 // The words as a shell command, quoted where they need it. The caller frees it.
 char *shell_command(const char *const *words, int count);
 

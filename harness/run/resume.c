@@ -2,24 +2,22 @@
 #include "run/resume.h"
 
 #include "results/card.h"
-#include "run/record.h"
+#include "results/text.h"
 
-// Golden files may have one case line between them, so such a file is part of a result's identity.
-static phrase key_of_result(const char *golden_file, const char *name, const char *backend) {
-    uint64_t hash = HASH_START;
-    // As the journal spells it.
-    json_t *spelt = text_to_json(golden_file);
-    const char *const parts[] = {or_else(json_string_value(spelt), ""), name, backend};
-    for (int i = 0; i < ASSAY_COUNT(parts); i++)
-        hash = hash_bytes(hash, parts[i], strlen(parts[i]) + 1);
-    json_decref(spelt);
-    return phrase_of("%" PRIx64, hash);
+static phrase key_of_result(const char *name, const char *backend) {
+    return phrase_of("%" PRIx64, hash_bytes(hash_bytes(HASH_START, name, strlen(name) + 1), backend, strlen(backend)));
 }
 
-bool resumption_has(const resumption *resumption, const listed_case *listed, const char *backend) {
-    return resumption->done &&
-           json_object_get(resumption->done,
-                           key_of_result(listed->source ? NULL : shown_path(listed->path), listed->name, backend).text);
+bool resumption_has(const resumption *resumption, const char *name, const char *backend) {
+    if (!resumption->done)
+        return false;
+    // As the journal spells them: a golden file's name, which is part of its case's, may be any bytes.
+    char *valid_name = text_valid(name), *valid_backend = text_valid(backend);
+    bool has =
+        valid_name && valid_backend && json_object_get(resumption->done, key_of_result(valid_name, valid_backend).text);
+    free(valid_name);
+    free(valid_backend);
+    return has;
 }
 
 typedef struct replay {
@@ -30,8 +28,7 @@ typedef struct replay {
 
 static void note_done(const result *result, void *context) {
     const replay *replay = context;
-    phrase key = key_of_result(result->source ? NULL : result->suite, result->name, result->backend);
-    json_object_set_new(replay->done, key.text, json_true());
+    json_object_set_new(replay->done, key_of_result(result->name, result->backend).text, json_true());
     if (result->outcome == OUTCOME_PASS || result->outcome == OUTCOME_SLOW || result->outcome == OUTCOME_KNOWN_FAILURE)
         known_count(replay->known, result->name, result->backend, replay->architecture,
                     result->outcome == OUTCOME_KNOWN_FAILURE);

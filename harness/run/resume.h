@@ -2,7 +2,6 @@
 #ifndef RUN_RESUME_H
 #define RUN_RESUME_H
 
-#include "cases/suite.h"
 #include "results/journal.h"
 #include "run/known.h"
 
@@ -15,7 +14,7 @@ typedef struct resumption {
 // Its results count towards the known failures. The resumption needs resumption_free after a failure too.
 assay_status resumption_open(resumption *resumption, const char *folder, json_t *environment, known_list *known,
                              assay_error *error);
-bool resumption_has(const resumption *resumption, const listed_case *listed, const char *backend);
+bool resumption_has(const resumption *resumption, const char *name, const char *backend);
 void resumption_free(resumption *resumption);
 
 #endif

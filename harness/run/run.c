@@ -27,7 +27,7 @@ static unsigned backends_for(const recorder *recorder, const crew *crew, const l
     for (int i = 0; i < crew->backend_count; i++) {
         const char *name = backend_name(crew, i);
         if (!(listed->source && crew->backend_count > 1 && strcmp(name, "reference") == 0) &&
-            !resumption_has(&recorder->resumption, listed, name))
+            !resumption_has(&recorder->resumption, listed->name, name))
             set |= 1U << i;
     }
     return set;
