@@ -34,9 +34,4 @@ assay_status pool_host(pool *pool, int slot, int64_t bytes, host_use use, char *
 void pool_trim(pool *pool, size_t above);
 void pool_close(pool *pool);
 
-// The allocator that a kernel is offered.
-typedef heap loans;
-#define loans_on(device) heap_on(device, 0)
-#define loans_recall(loans, count) heap_close(loans)
-
 #endif

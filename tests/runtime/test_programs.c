@@ -79,6 +79,13 @@ static assay_tensor *draw_operand(program *run, int group, bool is_input, assay_
     return made;
 }
 
+// Those that make NaNs of negative values are drawn less often.
+static int draw_operation(program *run) {
+    int operation = draw(run, 2) ? draw(run, ASSAY_OP_POW + 1) : ASSAY_OP_NEG + draw(run, 14);
+    bool spoils = operation == ASSAY_OP_POW || operation == ASSAY_OP_SQRT || operation == ASSAY_OP_LOG;
+    return spoils && draw(run, 3) ? draw_operation(run) : operation;
+}
+
 static void draw_op(program *run, assay_error *error) {
     static const struct {
         const char *op, *attributes;
@@ -87,7 +94,7 @@ static void draw_op(program *run, assay_error *error) {
                   {"softmax", NULL, 1},
                   {"roll", "shifts=3", 1},
                   {"weighted_add", "alpha=0.3 beta=-1.7", 2}};
-    int operation = draw(run, 2) ? draw(run, ASSAY_OP_POW + 1) : ASSAY_OP_NEG + draw(run, 14), group = draw(run, 2);
+    int operation = draw_operation(run), group = draw(run, 2);
     int other = draw(run, 10 * run->rarity * ASSAY_COUNT(others)), inputs = assay_arity(operation),
         way = draw(run, 32 * run->rarity);
     assay_request request = {ASSAY_REQUEST(assay_operation_name(operation))};
@@ -134,7 +141,7 @@ TEST(random_programs_give_the_bits_of_direct_calls) {
     const assay_queue_options options[] = {{.timeout = INFINITY},
                                            {.max_batch = 200, .timeout = INFINITY},
                                            {.max_batch = 16, .timeout = 1e-4, .dynamic = true}};
-    int64_t ran = 0, batched = 0, launches = 0;
+    int64_t ran = 0, batched = 0, launches = 0, nans = 0, elements = 0;
     for (int seed = 0; seed < PROGRAMS; seed++) {
         program direct = {(uint64_t)seed, .device = self->device, .rarity = 1 + seed % 4 * 2}, queued = direct;
         for (int i = 0; i < 2; i++)
@@ -143,16 +150,18 @@ TEST(random_programs_give_the_bits_of_direct_calls) {
         run_program(&queued, error);
         assay_fail(error, ASSAY_OK, "seed %d", seed);
         REQUIRE(direct.history == queued.history);
-        REQUIRE(2 * direct.nans < direct.elements);
+        nans += direct.nans;
+        elements += direct.elements;
         ran += direct.ran;
         batched += seed % 3 < 2 ? statistics_of(queued.queues[0]).executed : 0;
         launches += seed % 3 < 2 ? statistics_of(queued.queues[0]).launches : 0;
         for (int i = 0; i < 2; i++)
             OK(assay_queue_close(queued.queues[i], error));
     }
-    printf("  %lld calls were valid; with no timeout, %lld took %lld launches\n", (long long)ran, (long long)batched,
-           (long long)launches);
-    REQUIRE(2 * ran > PROGRAMS * OPS && 2 * launches < batched);
+    printf("  %lld calls were valid; with no timeout, %lld took %lld launches; %.0f%% of the values were NaN\n",
+           (long long)ran, (long long)batched, (long long)launches, 100 * (double)nans / (double)elements);
+    // The programs must not have become trivial.
+    REQUIRE(4 * nans < elements && 2 * ran > PROGRAMS * OPS && 2 * launches < batched);
 }
 
 // Long chains fill a launch, and are large enough for the host's threads to share.
