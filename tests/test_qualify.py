@@ -240,3 +240,9 @@ def test_bad_options_are_refused_at_once(qualify, options, message):
     assert run.status == 2
     assert message in run.stderr
     assert not run.out.exists()
+
+
+def test_a_run_of_some_cases_says_so(qualify):
+    whole, shard = qualify(), qualify("", "--shard", "1/2")
+    assert "the level's own cases" in untested(whole)
+    assert ["other shards" in untested(run) for run in (whole, shard)] == [False, True]

@@ -1,11 +1,15 @@
 // The stage `memory`: address and moving-inversion patterns over most of the free memory.
 #include "qualify/rig.h"
 
+#include <omp.h>
+
 enum { GRAIN_BYTES = 8 * ASSAY_PROBE_GRAIN, MOST_BLOCKS = 1024, EMULATED_BYTES = 1 << 20, ENOUGH_MISMATCHES = 1000 };
 // Others may take some of the memory while it is allocated. Below the second share, the test is too thin to count.
 static const double DEVICE_SHARE = 0.9, LEAST_OF_WANTED = 0.9;
 // Of a card's whole memory. With less, another process is using the card.
 static const double LEAST_OF_ALL = 0.5;
+// The most that a host's share is taken of, so that a few cores of a large machine end in time.
+static const double BYTES_A_THREAD = 16e9;
 
 typedef struct expanse {
     rig *rig;
@@ -100,8 +104,9 @@ static assay_status run_patterns(expanse *expanse, assay_error *error) {
 assay_status test_memory(rig *rig, assay_error *error) {
     const device *device = rig->device;
     double available = (double)device->driver->available_bytes(device->context);
-    double share = device->is_host ? rig->order.host_share : DEVICE_SHARE;
-    int64_t wanted = rig->emulated ? EMULATED_BYTES : GRAIN_BYTES * ((int64_t)(share * available) / GRAIN_BYTES + 1);
+    double portion = device->is_host ? rig->order.host_share * fmin(available, BYTES_A_THREAD * omp_get_max_threads())
+                                     : DEVICE_SHARE * available;
+    int64_t wanted = rig->emulated ? EMULATED_BYTES : GRAIN_BYTES * ((int64_t)portion / GRAIN_BYTES + 1);
     if (available < (double)wanted)
         return assay_fail(error, ASSAY_OUT_OF_MEMORY, "the device has %s free", bytes_phrase(available).text);
     expanse expanse = {.rig = rig};

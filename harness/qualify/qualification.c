@@ -157,9 +157,7 @@ static json_t *conclude(qualification *run) {
     if (request->policy)
         json_object_set_new(acceptance, "policy", text_to_json(request->policy));
     json_object_set_new(acceptance, "level", json_string(run->level.name));
-    json_object_set_new(
-        acceptance, "not_tested",
-        list_untested(stages, run->view, request->paths.count || request->lines.count || request->filters.count));
+    json_object_set_new(acceptance, "not_tested", list_untested(stages, run->view, request));
     return acceptance;
 }
 

@@ -45,12 +45,14 @@ static void add_unknown_rows(json_t *list, const json_t *stage, const char *what
         add_text(list, phrase_of("%s: %s", what, names.text));
 }
 
-json_t *list_untested(const json_t *stages, const run_view *view, bool chose_cases) {
+json_t *list_untested(const json_t *stages, const run_view *view, const request *request) {
     json_t *list = json_pack("[s,s,s]", "the network fabric, and collectives between cards or nodes",
                              "storage, and the memory that was not free or was left out",
                              "units that no backend uses, such as video engines and fp8 or int8 matrix units");
     const json_t *telemetry = named_in(stages, "telemetry"), *bandwidth = named_in(stages, "bandwidth");
-    if (chose_cases)
+    if (request->shards > 1)
+        add_text(list, phrase_of("the cases of the other shards"));
+    if (request->paths.count || request->lines.count || request->filters.count)
         add_text(list, phrase_of("the level's own cases: the command line chose others"));
     if (view->tally->outcomes[OUTCOME_TOO_LARGE])
         add_text(list, phrase_of("cases for which there was too little memory (%" PRId64 ")",

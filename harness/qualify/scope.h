@@ -8,6 +8,6 @@
 // Gives the stages that have no speeds a `summary` of their chief rows.
 void summarise_stages(json_t *stages);
 // The `not_tested` of the acceptance.
-json_t *list_untested(const json_t *stages, const run_view *view, bool chose_cases);
+json_t *list_untested(const json_t *stages, const run_view *view, const request *request);
 
 #endif
