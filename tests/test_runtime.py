@@ -58,7 +58,22 @@ def test_the_benchmark_of_the_queue_verifies_its_sums(build):
     assert "verified" in printed and re.search(r"a launch each +[\d.]+ us +[\d.]+ x max_batch 64", printed)
 
 
-UNARY = "neg abs square relu sqrt reciprocal exp log sin cos tanh erf sigmoid gelu".split()
+UNARY = [
+    "neg",
+    "abs",
+    "square",
+    "relu",
+    "sqrt",
+    "reciprocal",
+    "exp",
+    "log",
+    "sin",
+    "cos",
+    "tanh",
+    "erf",
+    "sigmoid",
+    "gelu",
+]
 
 
 def expression(draw, depth):

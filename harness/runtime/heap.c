@@ -21,8 +21,9 @@ static account *account_of(heap *heap, const char *op) {
 
 static assay_status take_block(const heap *heap, int64_t bytes, assay_block *block, assay_error *error) {
     const device *device = heap->device;
-    // The host would promise pages that it does not have.
-    int64_t available = device->is_host && heap->block_bytes ? device->driver->available_bytes(device->context) : bytes;
+    // The host would promise pages that it does not have, and a GPU's driver may call a vast size invalid.
+    bool asks = heap->block_bytes && (device->is_host || bytes > device->facts.memory_bytes);
+    int64_t available = asks ? device->driver->available_bytes(device->context) : bytes;
     if (bytes > available)
         return assay_fail(error, ASSAY_OUT_OF_MEMORY, "it needs %s of memory, and %s is available",
                           bytes_phrase((double)bytes).text, bytes_phrase((double)available).text);

@@ -49,10 +49,19 @@ static assay_status choose(const order *order, launch *launch, const backend **c
                       *order->backend ? "/" : "", order->backend, call->op->name, declined->text);
 }
 
-assay_status order_explain(const order *order, assay_choice *choice, assay_error *error) {
+assay_status order_is_supported(const order *order, assay_error *error) {
     const backend *chosen = NULL;
     phrase declined;
-    TRY(choose(order, NULL, &chosen, &declined, error));
+    return choose(order, NULL, &chosen, &declined, error);
+}
+
+// A kernel may still decline as it is prepared.
+static assay_status explain(const order *order, assay_choice *choice, assay_error *error) {
+    const backend *chosen = NULL;
+    phrase declined;
+    launch launch = {0};
+    TRY(choose(order, &launch, &chosen, &declined, error));
+    launch_close(&launch);
     *choice = (assay_choice){.size = sizeof *choice};
     if (!chosen)
         return ASSAY_NO_KERNEL;
@@ -87,13 +96,13 @@ static assay_status check_indices(const order *order, assay_error *error) {
 
 typedef struct invocation {
     const order *order;
-    const assay_reference *reference; // or else the launch is open
+    const assay_reference *reference; // where no launch is open
     launch launch;
 } invocation;
 
 static assay_status enqueue(void *argument, assay_error *error) {
     const invocation *self = argument;
-    if (self->reference)
+    if (!self->launch.kernel)
         return reference_run(self->reference, &self->order->call, self->order->origins, error);
     const device *device = &self->order->context->device;
     const assay_kernel *kernel = self->launch.kernel;
@@ -136,7 +145,9 @@ assay_status order_run(const order *order, timing *timing, assay_error *error) {
     return status;
 }
 
-static assay_status run_request(assay_request *request, order *order, timing *timing, assay_error *error) {
+// With a choice, it only explains the call.
+static assay_status run_request(assay_request *request, order *order, timing *timing, assay_choice *choice,
+                                assay_error *error) {
     assay_context *context = NULL;
     error_reset(error);
     TRY(request_context(request, &context, error));
@@ -149,15 +160,15 @@ static assay_status run_request(assay_request *request, order *order, timing *ti
     if (status == ASSAY_OK)
         status = order_make_outputs(order, request, error);
     if (status == ASSAY_OK)
-        status = order_run(order, timing, error);
-    if (status != ASSAY_OK)
+        status = choice ? explain(order, choice, error) : order_run(order, timing, error);
+    if (status != ASSAY_OK || choice)
         order_drop_outputs(order, request);
     return context_leave(context, status, error);
 }
 
 assay_status assay_dispatch(assay_request *request, assay_error *error) {
     order order;
-    return run_request(request, &order, NULL, error);
+    return run_request(request, &order, NULL, NULL, error);
 }
 
 assay_status assay_time(assay_request *request, assay_timing *measured, assay_error *error) {
@@ -166,7 +177,7 @@ assay_status assay_time(assay_request *request, assay_timing *measured, assay_er
     double bytes = 0, flops = 0;
     error_reset(error);
     REQUIRE_SIZE(measured, assay_timing);
-    TRY(run_request(request, &order, &timing, error));
+    TRY(run_request(request, &order, &timing, NULL, error));
     call_cost(&order.call, &bytes, &flops);
     *measured = (assay_timing){sizeof *measured,
                                timing.median,
@@ -178,14 +189,12 @@ assay_status assay_time(assay_request *request, assay_timing *measured, assay_er
 }
 
 assay_status assay_explain(const assay_request *request, assay_choice *choice, assay_error *error) {
-    assay_context *context = NULL;
     order order;
     error_reset(error);
+    REQUIRE_SIZE(request, assay_request);
     REQUIRE_SIZE(choice, assay_choice);
-    TRY(request_context(request, &context, error));
-    context_enter(context);
-    assay_status status = order_read(context, request, &order, error);
-    return context_leave(context, status == ASSAY_OK ? order_explain(&order, choice, error) : status, error);
+    assay_request copy = *request;
+    return run_request(&copy, &order, NULL, choice, error);
 }
 
 assay_status assay_backends(assay_context *context, const char *op, const char **names, int *count,

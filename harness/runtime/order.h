@@ -25,7 +25,7 @@ assay_status order_make_outputs(order *order, assay_request *request, assay_erro
 void order_drop_outputs(const order *order, assay_request *request);
 
 // In invoke.c.
-assay_status order_explain(const order *order, assay_choice *choice, assay_error *error);
+assay_status order_is_supported(const order *order, assay_error *error);
 // Enqueues the call, or with `timing`, times it.
 assay_status order_run(const order *order, timing *timing, assay_error *error);
 

@@ -206,14 +206,13 @@ static assay_status admit(assay_context *context, assay_request *request, entry 
     if (is_plain_step(context, request, &entry->step))
         return ASSAY_OK;
     order *order = malloc(sizeof *order);
-    assay_choice choice;
     bound_call bound;
     if (!order)
         return out_of_memory(error);
     context_attach(context);
     assay_status status = order_read(context, request, order, error);
     if (status == ASSAY_OK)
-        status = order_explain(order, &choice, error);
+        status = order_is_supported(order, error);
     if (status == ASSAY_OK && (status = order_make_outputs(order, request, error)) != ASSAY_OK)
         order_drop_outputs(order, request);
     if (status == ASSAY_OK)

@@ -138,7 +138,7 @@ assay_status assay_tensor_wrap(assay_context *context, const DLTensor *view, ass
     assay_shape shape = shape_of_view(view);
     DLDevice place = device_place(&context->device);
     char *data = (char *)view->data + view->byte_offset;
-    tensor layout;
+    tensor layout = {0};
     byte_range span;
     *made = NULL;
     error_reset(error);

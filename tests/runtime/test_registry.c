@@ -120,6 +120,21 @@ TEST(classes_decide_whatever_the_order_of_registration) {
     }
 }
 
+static assay_status decline(const assay_call *call, assay_plan *plan, assay_error *error) {
+    (void)call, (void)plan;
+    return assay_fail(error, ASSAY_UNSUPPORTED, "not today");
+}
+
+TEST(the_explanation_knows_of_a_kernel_that_declines_late) {
+    assay_choice choice = {.size = sizeof choice};
+    OK(assay_register_kernel(self->runtime, "cpu", "mine", &(assay_kernel){SIGNING("neg", 3), .prepare = decline},
+                             error));
+    const assay_tensor *x = vector(self->host, FLOATS(5));
+    OK(assay_explain(CALL("neg", x), &choice, error));
+    REQUIRE(strcmp(choice.backend, "simd") == 0 && strstr(choice.reason, "mine declines: not today"));
+    REQUIRE(holds(result_of(CALL("neg", x)), FLOATS(-5)));
+}
+
 TEST(a_queue_takes_the_kernel_that_a_direct_call_takes) {
     assay_queue *queue = queue_on(self->host, (assay_queue_options){.timeout = INFINITY});
     assay_tensor *before = vector(self->host, FLOATS(5)), *after = vector(self->host, FLOATS(5));

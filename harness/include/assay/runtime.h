@@ -72,7 +72,7 @@ typedef struct assay_choice {
     char reason[1024];
 } assay_choice;
 
-// Says which backend would take the call, and why. It runs and makes nothing.
+// Says which backend would take the call, and why. It prepares the kernel, but does not run it.
 ASSAY_EXPORT assay_status assay_explain(const assay_request *request, assay_choice *choice, assay_error *error);
 // Names the device's backends that have the op, in the order in which they are tried. `*count` comes as the room.
 ASSAY_EXPORT assay_status assay_backends(assay_context *context, const char *op, const char **names, int *count,

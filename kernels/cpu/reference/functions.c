@@ -87,7 +87,8 @@ long double function_value(assay_operation operation, long double a, long double
         [ASSAY_OP_SIGMOID] = {narrow_sigmoid, wide_sigmoid},
         [ASSAY_OP_GELU] = {narrow_gelu, wide_gelu},
     };
-    if (operation == ASSAY_OP_POW)
-        return wide ? powl(a, b) : pow((double)a, (double)b);
-    return wide ? functions[operation].wide(a) : functions[operation].narrow((double)a);
+    const function *found = &functions[operation];
+    if (found->wide && found->narrow)
+        return wide ? found->wide(a) : found->narrow((double)a);
+    return wide ? powl(a, b) : pow((double)a, (double)b);
 }
