@@ -36,6 +36,19 @@ static const void *read_source(const fused_job *job, int at, const int64_t *offs
     return buffer;
 }
 
+static void write_results(const fused_job *job, const int64_t *offsets, int64_t count, const void *results) {
+    const operand *out = &job->operands[0];
+    const char *next[ASSAY_MAX_INPUTS];
+    int inner = job->layout.rank - 1;
+    if (!out->streamed || !out->storage.native || job->layout.stride[0][inner] != 1) {
+        write_run(out, offsets[0], job->layout.stride[0][inner], count, results);
+        return;
+    }
+    for (int i = 1; i <= job->layout.input_count; i++)
+        next[i - 1] = address(&job->operands[i], offsets[i] + count * job->layout.stride[i][inner]);
+    stream_and_fetch(address(out, offsets[0]), results, count * out->storage.bytes, next, job->layout.input_count);
+}
+
 // The accumulator is the top of the stack. Each place has a buffer, though its values may lie in an input.
 static void interpret(const fused_job *job, const int64_t *offsets, int64_t count) {
     const operand *out = &job->operands[0];
@@ -59,7 +72,7 @@ static void interpret(const fused_job *job, const int64_t *offsets, int64_t coun
     }
     // An expression that is one operand may be the output itself.
     if (values[0] != address(out, offsets[0]))
-        write_run(out, offsets[0], step, count, values[0]);
+        write_results(job, offsets, count, values[0]);
 }
 
 static void fused_share(const void *shared, int64_t first, int64_t end, int share) {

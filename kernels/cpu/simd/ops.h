@@ -4,6 +4,8 @@
 
 #include "runs.h"
 
+#include <cpu/streaming.h>
+
 typedef assay_status run_op(const assay_call *call, assay_error *error);
 typedef assay_status prepare_op(const assay_call *call, assay_plan *plan, assay_error *error);
 
@@ -18,5 +20,19 @@ assay_status run_batch(const assay_call *call, const assay_step *steps, int coun
 
 // Copies `x`, broadcast and cast, to `out`.
 void cast_tensor(const assay_call *call, const DLTensor *out, const DLTensor *x);
+
+// Streams a run's results, and asks for the inputs of the next run in between, or else reads and writes would take
+// turns.
+static inline void stream_and_fetch(char *out, const char *results, int64_t bytes, const char *const *next,
+                                    int inputs) {
+    int64_t done = smaller((int64_t)(-(uintptr_t)out % CACHE_LINE), bytes);
+    stream_bytes(out, results, (size_t)done);
+    for (; done + CACHE_LINE <= bytes; done += CACHE_LINE) {
+        for (int input = 0; input < inputs; input++)
+            __builtin_prefetch(next[input] + done);
+        stream_line(out + done, results + done);
+    }
+    stream_bytes(out + done, results + done, (size_t)(bytes - done));
+}
 
 #endif
