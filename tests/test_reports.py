@@ -280,6 +280,18 @@ def test_memory_does_not_follow_the_number_of_cases(command, tmp_path):
     assert run.stdout.endswith(f"{count} passed, 0 failed, 0 skipped\n"), run.stderr
 
 
+def test_a_failing_line_for_each_case_costs_under_a_kilobyte(command, tmp_path):
+    def limit_heap():
+        resource.setrlimit(resource.RLIMIT_DATA, (count * 1000, count * 1000))
+
+    count = 50_000
+    write_results(tmp_path, [wrong(f"neg f32 x={i}", line=i + 1, reason="wrong " * 15) for i in range(count)])
+    run = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit_heap)
+    assert run.stdout.endswith(f"0 passed, {count} failed, 0 skipped\n"), run.stderr
+    failures = list(ET.parse(tmp_path / "junit.xml").iter("failure"))
+    assert len(failures) == count and "repro" in failures[0].text and "results.json" in failures[-1].text
+
+
 def test_the_reports_of_a_real_run_can_be_rebuilt(assay, build):
     run = assay("check", "--device", "cpu", "--jobs", "1", "-e", "neg f32 x={1..3} fill=signed")
     assert run.status == 0 and "\r" not in run.stdout + run.stderr

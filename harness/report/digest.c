@@ -13,6 +13,7 @@ enum {
     FAILURES_PER_LINE = 10,
     SKIP_REASONS_PER_LINE = 10,
     MEASUREMENTS_PER_LINE = 100,
+    NOTES_OF_LINES = 10000, // failures in all, and as many measurements
     OPS_PER_BACKEND = 200,
     TIMINGS = 10000,
     SPEEDS_IN_SUMMARY = 1000
@@ -165,7 +166,8 @@ static test_line *find_line(digest *digest, tested_backend *backend, const resul
     return line;
 }
 
-static void add_to_line(store *store, struct store *scratch, test_line *line, const result *result) {
+static void add_to_line(digest *digest, store *scratch, test_line *line, const result *result) {
+    store *store = digest->store;
     verdict verdict = outcome_verdict(result->outcome);
     line->tally.outcomes[result->outcome]++;
     line->seconds += result->seconds;
@@ -174,13 +176,15 @@ static void add_to_line(store *store, struct store *scratch, test_line *line, co
         line->bound_used = fmax(line->bound_used, result->bound_used);
     if (verdict == VERDICT_SKIP)
         count_skip(store, &line->skips, result, SKIP_REASONS_PER_LINE);
-    if (has_speed(result) && line->timed++ < MEASUREMENTS_PER_LINE)
+    if (has_speed(result) && line->timed++ < MEASUREMENTS_PER_LINE && digest->timings < NOTES_OF_LINES)
         list_add_note(store, &line->measurements, store_text(store, "%s", word_measurement(scratch, result)));
     list *kept = verdict == VERDICT_FAIL ? &line->failures : verdict == VERDICT_ERROR ? &line->errors : NULL;
     if (!kept || kept->count == FAILURES_PER_LINE)
         return;
-    if (kept->count == 0 && line->errors.count == 0)
+    if (!line->first_reason || (verdict == VERDICT_ERROR && tally_verdicts(&line->tally, VERDICT_ERROR) == 1))
         line->first_reason = store_text(store, "%s", or_else(result->reason, outcome_code(result->outcome)));
+    if (digest->failure_notes++ >= NOTES_OF_LINES)
+        return;
     const char *account = word_failure(scratch, result), *commands = word_command(scratch, &result->failure, true);
     list_add_note(store, kept, store_text(store, "%s%s", account, commands));
 }
@@ -212,7 +216,7 @@ void digest_add(const result *result, void *context) {
     if (!line)
         return;
     store scratch = {0};
-    add_to_line(digest->store, &scratch, line, result);
+    add_to_line(digest, &scratch, line, result);
     store_end_scratch(&scratch, digest->store);
     backend->tally.outcomes[result->outcome]++;
     backend->peak_bytes = larger(backend->peak_bytes, result->peak_bytes);

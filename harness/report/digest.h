@@ -101,7 +101,7 @@ typedef struct digest {
     store *store;
     tally tally;
     list backends, families, short_names;
-    int64_t timings, timings_left_out;
+    int64_t timings, timings_left_out, failure_notes;
     const tested_backend *first_timed;
     json_t *speeds;         // for the summary: the first ones of the device under test
     bool keeps_every_speed; // and of every device

@@ -253,6 +253,9 @@ static assay_status run_plan(plan *plan, crew *host, recorder *recorder, int *ex
         APPEND(error->detail, ". The results so far are kept for --resume");
         return error->category;
     }
+    // The reports take over its memory.
+    case_list_free(&plan->list);
+    plan->list = (case_list){0};
     return report_run(request->folder, request->folder, stands_alone ? stdout : NULL, exit_status, error);
 }
 
