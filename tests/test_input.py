@@ -225,7 +225,7 @@ def test_bad_usage_is_named(assay, arguments, words):
     ("behaviour", "words"),
     [
         ("other version", "ABI version 2"),
-        ("other size", "size of its assay_kernel"),
+        ("other size", "size of the assay_kernel"),
         ("misspelt op", "the nearest is 'add'"),
         ("crashes loading", "while loading misfit.so"),
         ("exits loading", "exited with status 0 while loading"),

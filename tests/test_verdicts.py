@@ -150,7 +150,7 @@ def test_every_op_has_refusals_and_every_category_occurs(assay):
     ops = set(re.findall(r"^\w+", assay("list", "ops").stdout, re.MULTILINE))
     assert set(run.codes) == {"pass"}
     assert {result["case"].split()[0] for result in run.results} == ops
-    assert len({result["case"].split("expect=")[1] for result in run.results}) == 14
+    assert len({result["case"].split("expect=")[1] for result in run.results}) == 15
 
 
 @pytest.mark.parametrize(
