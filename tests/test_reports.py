@@ -239,7 +239,7 @@ def test_hostile_text_stays_text(report):
     assert visible in run.junit.findtext(".//failure") and visible in run.cases[-1].get("name")
 
     page = Page(run.html)
-    assert visible in page.text and page.attributes <= {"lang", "charset", "name", "content", "class"} | DRAWING
+    assert visible in page.text and page.attributes <= {"lang", "charset", "name", "content", "class", "rowspan"} | DRAWING
     assert not page.tags & {"script", "link", "img", "a"}
 
     prose, fenced = re.subn(r"^(````+)\n.*?^\1\n", "", run.markdown, flags=re.DOTALL | re.MULTILINE)

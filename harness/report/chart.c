@@ -41,7 +41,7 @@ static double pixel(const axis *axis, double value) {
 static void round_off(axis *axis) {
     if (!(axis->high > axis->low)) {
         axis->low = isnan(axis->low) ? 0 : axis->low;
-        axis->high = axis->low + fmax(1, fabs(axis->low));
+        axis->high = axis->low + (axis->is_logarithmic ? 1 : fmax(1, fabs(axis->low)));
     }
     double rough = (axis->high - axis->low) / 6, power = pow(10, floor(log10(rough)));
     axis->step = power * (rough <= power ? 1 : rough <= 2 * power ? 2 : rough <= 5 * power ? 5 : 10);

@@ -40,7 +40,8 @@ static const char style[] =
     ".signatures span { flex: 1; border-top: 1px solid; color: #59636e; font-size: 85% }\n"
     "@media screen and (max-width: 50em) { .chart { width: 100% } table { display: block; overflow-x: auto } }\n"
     "@page { margin: 14mm }\n"
-    "@media print { body { font-size: 8pt; margin: 0; padding: 0 } th, td { padding: .15em .4em } }";
+    "@media print { body { font-size: 8pt; margin: 0; padding: 0 } th, td { padding: .15em .4em } table { font-size: "
+    "90% } }";
 
 static const char *const tone_names[] = {"", "good", "bad", "open", "quiet"};
 
@@ -58,18 +59,34 @@ static void write_head(markup *markup, const document *document) {
     markup_end(markup);
 }
 
-static void write_row(markup *markup, const block *table, const row *row, const char *element) {
+// The first cell spans this many rows, and is left out for 0.
+static void write_row(markup *markup, const block *table, const row *row, const char *element, int span) {
     enum { SHORT = 20 }; // a cell of up to so many bytes does not wrap
     markup_start(markup, "tr");
-    for (int column = 0; column < MAX_COLUMNS; column++) {
+    for (int column = span ? 0 : 1; column < MAX_COLUMNS; column++) {
         if (!is_shown(table, column))
             continue;
         const char *cell = row->cells[column], *tone = tone_names[row->tones[column]];
         const char *layout = table->alignment[column] == 'r' ? "figure" : strlen(cell) <= SHORT ? "short" : "";
-        phrase classes = phrase_of("%s%s%s", layout, *layout && *tone ? " " : "", tone);
-        markup_element(markup, element, or_else(classes.text, NULL), cell);
+        markup_start(markup, element);
+        if (*layout || *tone)
+            markup_format(markup, "class", "%s%s%s", layout, *layout && *tone ? " " : "", tone);
+        if (column == 0 && span > 1)
+            markup_format(markup, "rowspan", "%d", span);
+        markup_text(markup, cell);
+        markup_end(markup);
     }
     markup_end(markup);
+}
+
+// Rows that begin alike are named once, but often enough for each printed sheet.
+static int span_of(const row *first) {
+    enum { LONGEST_SPAN = 12 };
+    int span = 0;
+    for (const row *row = first; row && span < LONGEST_SPAN && strcmp(row->cells[0], first->cells[0]) == 0;
+         row = (const struct row *)row->entry.next)
+        span++;
+    return span;
 }
 
 // A printer repeats the head on each sheet.
@@ -80,11 +97,14 @@ static void write_table(markup *markup, const block *table) {
         markup_element(markup, "caption", NULL, table->text);
     }
     markup_start(markup, "thead");
-    write_row(markup, table, table->rows.first, "th");
+    write_row(markup, table, table->rows.first, "th", 1);
     markup_end(markup);
+    int spanned = 1; // the rows to come that have their first cell already
     EACH(row, row, table->rows) {
+        int span = spanned ? 0 : span_of(row);
+        spanned += span - 1;
         if (row != table->rows.first)
-            write_row(markup, table, row, "td");
+            write_row(markup, table, row, "td", span);
     }
     markup_end(markup);
 }
