@@ -26,6 +26,13 @@ def test_the_public_interface(build, device):
     assert run_program(build / "tests/runtime", device).endswith(f"\n{written} passed\n")
 
 
+@pytest.mark.skipif(not os.path.exists("/usr/share/i18n/locales/de_DE"), reason="the package locales is not installed")
+def test_a_decimal_comma_changes_no_attribute(build, tmp_path):
+    run_program("localedef", "-i", "de_DE", "-f", "ISO-8859-1", tmp_path / "comma")
+    environment = os.environ | {"LOCPATH": str(tmp_path), "LC_ALL": "comma"}
+    assert "half is 0,5" in run_program(build / "tests/runtime", "cpu", "*locale", env=environment)
+
+
 @pytest.mark.parametrize(
     ("name", "shown"),
     [

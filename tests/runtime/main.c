@@ -2,6 +2,7 @@
 #include "check.h"
 
 #include <fnmatch.h>
+#include <locale.h>
 
 static test *tests;
 static assay_tensor *tensors[1024];
@@ -99,6 +100,7 @@ assay_memory memory_of(assay_context *context, const char *op) {
 int main(int count, char **words) {
     assay_error *error = &(assay_error){0};
     int passed = 0;
+    setlocale(LC_ALL, "");
     for (const test *each = tests; each; each = each->next) {
         if (count > 2 && fnmatch(words[2], each->name, 0) != 0)
             continue;

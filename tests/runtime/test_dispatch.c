@@ -93,6 +93,15 @@ TEST(every_backend_of_an_op_gives_its_result) {
     }
 }
 
+TEST(numbers_have_a_point_in_any_locale) {
+    const assay_tensor *x = vector(self->device, FLOATS(8));
+    assay_request *weighted = CALL("weighted_add", x, x), *fused = CALL("fused", x);
+    weighted->attributes = "alpha=0.25";
+    fused->attributes = "expr=a*1.5";
+    printf("  the program's own half is %.1f\n", 0.5);
+    REQUIRE(holds(result_of(weighted), FLOATS(6)) && holds(result_of(fused), FLOATS(12)));
+}
+
 TEST(the_fastest_class_takes_a_call) {
     const assay_tensor *square = ones(self->device, SHAPE(ASSAY_F16, 64, 64));
     const char *name = assay_context_name(self->device);

@@ -67,7 +67,7 @@ static assay_tensor *draw_operand(program *run, int group, bool is_input, assay_
     view.ndim = !is_input || kind > 3 ? 2 : kind / 2;
     view.shape = shape + 2 - view.ndim;
     view.strides = strides + 2 - view.ndim;
-    if (kind == 4 || view.ndim < 2)
+    if (kind == 4 || (view.ndim < 2 && draw(run, 2)))
         first = draw(run, ROWS * (int)run->columns);
     if (kind == 5)
         memcpy(strides, (int64_t[]){1, ROWS}, sizeof strides);
