@@ -20,7 +20,8 @@ DEVICES = [
     {"device": "cuda", "name": "Some GPU"},
     {"device": "emu32", "name": "Wave 32", "emulated": True},
 ]
-DRAWING = {"viewbox", "role", "aria-label", "d", "x", "y", "cx", "cy", "r"}
+ATTRIBUTES = {"lang", "charset", "name", "content", "class", "rowspan"}
+ATTRIBUTES |= {"viewbox", "role", "aria-label", "d", "x", "y", "cx", "cy", "r"}
 HOSTILE = "<script>x</script> &amp; ]]> \"' | [link](http://a.b) *b* _i_ ``` \\| \x1b[2J\x07\x9b\uffff é\n# end\n```\n"
 
 
@@ -239,7 +240,7 @@ def test_hostile_text_stays_text(report):
     assert visible in run.junit.findtext(".//failure") and visible in run.cases[-1].get("name")
 
     page = Page(run.html)
-    assert visible in page.text and page.attributes <= {"lang", "charset", "name", "content", "class", "rowspan"} | DRAWING
+    assert visible in page.text and page.attributes <= ATTRIBUTES
     assert not page.tags & {"script", "link", "img", "a"}
 
     prose, fenced = re.subn(r"^(````+)\n.*?^\1\n", "", run.markdown, flags=re.DOTALL | re.MULTILINE)

@@ -33,9 +33,10 @@ void compose_acceptance(document *document, const digest *digest) {
     const json_t *node = json_object_get(acceptance, "node");
     const char *policy = text_at(acceptance, "policy");
     document_add(document, PARAGRAPH,
-                 "Qualification at level %s%s%s, started %s. The card, %s%s%s, is %s. Its node, %s, is %s%s%s.",
+                 "Qualification at level %s%s%s, started %s. The %s, %s%s%s, is %s. Its node, %s, is %s%s%s.",
                  or_else(text_at(acceptance, "level"), "unknown"), *policy ? ", under the policy " : "", policy,
                  or_else(json_string_value(digest_environment(digest, "started")), "at an unknown time"),
+                 flag_at(device, "host") ? "processor" : "card",
                  or_else(text_at(device, "name"), "which could not be opened"), *text_at(device, "uuid") ? " " : "",
                  text_at(device, "uuid"),
                  or_else(text_at(json_object_get(acceptance, "card"), "verdict"), "inconclusive"),

@@ -28,7 +28,7 @@ typedef void result_visitor(const result *result, void *context);
 // Calls `visit` for each result, and gives all the other top-level keys as `*header`, which the caller releases.
 assay_status results_read(FILE *file, result_visitor *visit, void *context, json_t **header, assay_error *error);
 // The same for a path, which may also be that of the folder with the results.json. An error names the file.
-assay_status results_load(const char *path, result_visitor *visit, void *context, json_t **header, assay_error *error);
+assay_status results_load(const char *given, result_visitor *visit, void *context, json_t **header, assay_error *error);
 // Reads as far as a file is whole, and returns the top-level keys up to there.
 json_t *results_salvage(FILE *file, result_visitor *visit, void *context);
 
