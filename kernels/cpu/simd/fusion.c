@@ -53,7 +53,7 @@ static void write_results(const fused_job *job, const int64_t *offsets, int64_t 
 static void interpret(const fused_job *job, const int64_t *offsets, int64_t count) {
     const operand *out = &job->operands[0];
     run_buffer buffers[FUSION_STACK + 2];
-    const void *values[FUSION_STACK + 1] = {0};
+    const void *values[FUSION_STACK + 1] = {buffers};
     int64_t step = job->layout.stride[0][job->layout.rank - 1];
     for (int at = 0, top = 0; at < job->program.length; at++) {
         instruction next = job->program.instructions[at];
