@@ -65,9 +65,12 @@ def test_a_program_can_be_assay(user):
     assert user.results("pass")
 
 
-def test_the_library_exports_two_functions(user):
+def test_the_library_exports_what_its_headers_declare(user):
     symbols = user.shell('nm -D --defined-only "$(pkg-config --variable=libdir assay)/libassay.so"')
-    assert set(re.findall(r" [A-Z] ([a-z]\w+)", symbols)) == {"assay_main", "assay_version"}
+    headers = "".join(path.read_text() for path in (user.tree / "include/assay").glob("*.h"))
+    declared = set(re.findall(r"^ASSAY_EXPORT [^(]*?(\w+)\(", headers, re.M))
+    of_plugins = {"assay_plugin_entry", "assay_probes_entry"}
+    assert "assay_main" in declared and set(re.findall(r" [A-Z] ([a-z]\w+)", symbols)) == declared - of_plugins
 
 
 @pytest.mark.parametrize("compiler", ["cc -std=c17", "c++ -std=c++20 -x c++ -Wno-missing-field-initializers"])
