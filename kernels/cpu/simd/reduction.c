@@ -39,14 +39,26 @@ static void write_totals(const reduction_job *job, const walk *rows, void *total
     write_run(&job->out, rows->offset[0], rows->stride[0], rows->count, totals);
 }
 
+// Long rows are read at several places in turn, since a core fetches further ahead on several streams than on one.
 static scalar fold_terms(const reduction_job *job, int64_t row_offset, int64_t first, int64_t end) {
+    enum { STREAMS = 4, LONG = 1 << 16 };
     scalar total = {0};
     run_buffer buffer;
+    walk runs[STREAMS];
+    int streams = end - first < LONG ? 1 : STREAMS;
+    int64_t part = (end - first) / streams;
+    for (int i = 0; i < streams; i++)
+        runs[i] = walk_over(&job->terms, first + i * part, i + 1 < streams ? first + (i + 1) * part : end, RUN);
     start_totals(job, row_offset, 0, 1, &total);
-    for (walk run = walk_over(&job->terms, first, end, RUN); run.count; walk_on(&run, run.count)) {
-        const void *terms = read_run(&job->x, row_offset + run.offset[1], run.stride[1], run.count, &buffer);
-        job->x.arithmetic->fold[job->name](&total, terms, run.count);
-    }
+    for (int64_t left = end - first; left > 0;)
+        for (walk *run = runs; run < runs + streams; run++) {
+            if (!run->count)
+                continue;
+            const void *terms = read_run(&job->x, row_offset + run->offset[1], run->stride[1], run->count, &buffer);
+            job->x.arithmetic->fold[job->name](&total, terms, run->count);
+            left -= run->count;
+            walk_on(run, run->count);
+        }
     return total;
 }
 
