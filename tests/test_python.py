@@ -322,9 +322,10 @@ def test_the_bridge_knows_each_op_and_its_defaults(assay, check, module):
     plugin = module("".join(f"def {op}(*operands): raise NotImplementedError('called')\n" for op in ops))
     lines = re.findall(r"example +(.*)", listing)
     assert len(lines) == len(ops) > 30
-    plain = [re.sub(r" (?!(?:a|b|x|w|cond|index|updates|to|shifts|shape)=)\w+=\S+", "", line) for line in lines]
+    plain = [re.sub(r" (?!(?:a|b|c|x|w|cond|index|updates|to|shifts|shape|expr)=)\w+=\S+", "", line) for line in lines]
     reasons = Counter(result["reason"].split(": ")[-1] for result in check(plugin, *plain).results)
-    assert set(reasons) == {"called"} | {f"its function has no parameter {name}" for name in ("to", "shifts", "shape")}
+    required = ("to", "shifts", "shape", "expr")
+    assert set(reasons) == {"called"} | {f"its function has no parameter {name}" for name in required}
 
 
 @pytest.mark.parametrize("suite", sorted((ROOT / "suites/models").glob("*.suite")), ids=lambda path: path.stem)

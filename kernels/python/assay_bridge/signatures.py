@@ -10,7 +10,7 @@ from .errors import ModuleError
 
 @dataclass(frozen=True)
 class Attribute:
-    kind: type  # tuple, int, bool, float, or str for a dtype
+    kind: type  # tuple, int, bool, float, or str for a dtype or a text
     is_default: Callable[[Any, int], bool]  # of a value, given the rank of the first input
     shown_by_out: bool = False
 
@@ -52,6 +52,7 @@ FAMILIES = {
     "neg abs square relu sqrt reciprocal exp log sin cos tanh erf sigmoid gelu": Signature("x"),
     "cast": Signature("x", {"to": required(str, shown_by_out=True)}),
     "where": Signature("cond a b"),
+    "fused": Signature("a [b] [c] [d] [e] [f] [g] [h]", {"expr": required(str)}),
     "gather take": Signature("x index", {"axis": axis(0)}),
     "scatter scatter_add": Signature("x index updates", {"axis": axis(0)}),
     "roll": Signature("x", {"shifts": required(tuple), "axes": required(tuple)}),
