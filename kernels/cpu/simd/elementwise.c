@@ -1,8 +1,6 @@
 // The elementwise ops, cast and where.
 #include "ops.h"
 
-#include <cpu/streaming.h>
-
 typedef struct elementwise_job {
     operand out, inputs[NEST_OPERANDS - 1];
     int input_count;
@@ -21,21 +19,12 @@ static void apply(run_function *function, elementwise_job *job, const assay_call
     for_each_run(function, job, &nest, limit);
 }
 
-// Asks for the inputs of the next run between the stores of this one, or else reads and writes would take turns.
 static void stream_and_prefetch(const elementwise_job *job, const walk *run, const char *results) {
-    const int64_t bytes = job->out.storage.bytes, total = run->count * bytes;
-    char *out = address(&job->out, run->offset[0]);
     const char *next[2] = {0};
     for (int input = 0; input < job->input_count; input++)
         next[input] = address(&job->inputs[input], run->offset[1 + input] + run->count * run->stride[1 + input]);
-    int64_t done = smaller((int64_t)(-(uintptr_t)out % CACHE_LINE), total);
-    stream_bytes(out, results, (size_t)done);
-    for (; done + CACHE_LINE <= total; done += CACHE_LINE) {
-        for (int input = 0; input < job->input_count; input++)
-            __builtin_prefetch(next[input] + done);
-        stream_line(out + done, results + done);
-    }
-    stream_bytes(out + done, results + done, (size_t)(total - done));
+    stream_and_fetch(address(&job->out, run->offset[0]), results, run->count * job->out.storage.bytes, next,
+                     job->input_count);
 }
 
 static void map_run(const void *shared, const walk *run) {
