@@ -6,16 +6,21 @@ typedef struct place {
     int64_t turn; // counts the rows through all draws
 } place;
 
-static place place_of(const drawing *drawing, int64_t index) {
-    int64_t at[2] = {0, 0}, scale[2] = {1, 1};
-    for (int i = 0; i < drawing->run_count; i++) {
-        int along = drawing->runs[i].along;
+static inline place place_of(const drawing *drawing, int64_t index) {
+    place place = {0};
+    for (int64_t i = 0, rows = 1, positions = 1; i < drawing->run_count; i++) {
         int64_t extent = drawing->runs[i].extent, outer = i + 1 < drawing->run_count ? index / extent : 0;
-        at[along] += (index - outer * extent) * scale[along];
-        scale[along] *= extent;
+        if (drawing->runs[i].along) {
+            place.position += (index - outer * extent) * positions;
+            positions *= extent;
+        } else {
+            place.row += (index - outer * extent) * rows;
+            rows *= extent;
+        }
         index = outer;
     }
-    return (place){at[0], at[1], at[0] + drawing->draw * drawing->rows};
+    place.turn = place.row + drawing->draw * drawing->rows;
+    return place;
 }
 
 static const uint64_t *words_of_row(drawing *drawing, random_key key, int64_t row) {

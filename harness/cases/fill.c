@@ -155,13 +155,12 @@ void fill_input(const test_case *parsed, int input, int64_t seed, int draw, cons
     for (int64_t first = 0; first < drawing.count; first += CHUNK) {
         assay_value values[CHUNK];
         int64_t count = smaller(CHUNK, drawing.count - first);
-        philox4x64_ctr_t bits = {{0}};
-        for (int64_t i = 0, index = first; i < count; i++, index++) {
-            if (i % 4 == 0)
-                bits = random_words(drawing.key, (uint64_t)index / 4, 0);
-            values[i] = layout->value_count ? layout->values[index % layout->value_count]
-                                            : function(&drawing, index, bits.v[i % 4]);
-        }
+        // In a loop of their own, the multiplications of several counters overlap.
+        for (int64_t i = 0; i < count; i += 4)
+            memcpy(values + i, random_words(drawing.key, (uint64_t)(first + i) / 4, 0).v, 4 * sizeof *values);
+        for (int64_t i = 0; i < count; i++)
+            values[i] = layout->value_count ? layout->values[(first + i) % layout->value_count]
+                                            : function(&drawing, first + i, (uint64_t)values[i].integer);
         assay_write(view, first, count, values);
     }
 }

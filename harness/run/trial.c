@@ -53,9 +53,13 @@ assay_status trial_stage(trial *trial, assay_error *error) {
         session->pooled_for = 0;
         if (host_bytes + staging->device_bytes > 4.0 * SMALL_BUFFER_BYTES) {
             TRY(require_memory("device", &session->device, staging->device_bytes, error));
-            TRY(require_memory("host", &session->host, host_bytes, error));
+            if (require_memory("host", &session->host, host_bytes, &NO_ERROR) != ASSAY_OK) {
+                pool_drop_arena(&session->pool);
+                TRY(require_memory("host", &session->host, host_bytes, error));
+            }
         }
     }
+    TRY(pool_reserve(&session->pool, (int64_t)host_bytes, error));
     TRY(staging_allocate(staging, error));
     for (int i = 0; i < outputs; i++)
         EACH_RUNNING(trial, each)

@@ -20,6 +20,8 @@ typedef struct pool {
     heap heap; // gives each device buffer a block of its own, so that it lies between unmapped pages
     assay_block blocks[POOL_SLOTS];
     host_block hosts[POOL_SLOTS];
+    host_block arena; // for the large host buffers of one case after another, which are slow to map and to pin
+    size_t arena_used;
 } pool;
 
 assay_status pool_device(pool *pool, int slot, int64_t bytes, assay_block *block, assay_error *error);
@@ -29,9 +31,12 @@ typedef enum host_use {
     HOST_COPIED // dense, and copied to or from the device
 } host_use;
 
+// Ends the large host buffers that came from the arena, and makes room there for so many bytes of new ones.
+assay_status pool_reserve(pool *pool, int64_t bytes, assay_error *error);
 assay_status pool_host(pool *pool, int slot, int64_t bytes, host_use use, char **memory, assay_error *error);
-// Frees the buffers above a size.
+// Frees the slots' buffers above a size.
 void pool_trim(pool *pool, size_t above);
+void pool_drop_arena(pool *pool);
 void pool_close(pool *pool);
 
 #endif
