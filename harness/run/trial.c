@@ -128,10 +128,11 @@ static assay_status judge(trial *trial, const contender *only, int poison, assay
         contender *owners[MAX_ENTRIES];
         int count = 0;
         EACH_RUNNING(trial, each) {
+            if (only && each != only)
+                continue;
             owners[count] = each;
-            entries[count] =
+            entries[count++] =
                 (entry){.contract = &each->answer->contract, .got = each->outputs[output], .poison = poison};
-            count += !only || each == only;
         }
         if (count)
             TRY(compare_output(&trial->oracle, abi->input_count + output, entries, count, error));

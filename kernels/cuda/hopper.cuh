@@ -108,10 +108,9 @@ using group_sums = float[32][4];
 #define TEN_NAMES(tens)                                                                                                \
     "%" #tens "0, %" #tens "1, %" #tens "2, %" #tens "3, %" #tens "4, %" #tens "5, %" #tens "6, %" #tens "7, %" #tens  \
     "8, %" #tens "9, "
-#define NAMES_OF_SUMS                                                                                                  \
-    TEN_NAMES()                                                                                                        \
-    TEN_NAMES(1) TEN_NAMES(2) TEN_NAMES(3) TEN_NAMES(4) TEN_NAMES(5) TEN_NAMES(6) TEN_NAMES(7) TEN_NAMES(8)            \
-        TEN_NAMES(9) TEN_NAMES(10) TEN_NAMES(11) "%120, %121, %122, %123, %124, %125, %126, %127"
+#define FORTY_NAMES(a, b, c, d) TEN_NAMES(a) TEN_NAMES(b) TEN_NAMES(c) TEN_NAMES(d)
+#define LAST_NAMES "%120, %121, %122, %123, %124, %125, %126, %127"
+#define NAMES_OF_SUMS FORTY_NAMES(, 1, 2, 3) FORTY_NAMES(4, 5, 6, 7) FORTY_NAMES(8, 9, 10, 11) LAST_NAMES
 
 constexpr int BOX_SIDE = 64, BOX_BYTES = 2 * BOX_SIDE * BOX_SIDE;
 
