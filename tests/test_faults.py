@@ -115,3 +115,10 @@ def test_narrow_floats_are_decoded():
     ]
     assert rules.values_by_bits("BF16", 16)[0xC0A0] == -5
     assert rules.values_by_bits("F8_E4M3", 8)[0x7E] == 448
+
+
+@pytest.mark.parametrize("suite", ["quick", "standard"])
+def test_a_suite_casts_every_dtype_to_every_other(assay, suite):
+    lines = assay("list", "cases", "--device", "cpu", "--filter", "cast *", suite).stdout.splitlines()
+    pairs = {(line.split()[1], re.search(r" to=(\w+)", line)[1]) for line in lines if "expect=" not in line}
+    assert len(pairs) == 11 * 11
