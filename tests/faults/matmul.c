@@ -1,20 +1,22 @@
 // matmul.
 #include "host.h"
 
+#include <stdlib.h>
+
 typedef struct product {
     fault planted;
     matmul_geometry shape;
     view out, a, b;
-    bool round_sizes; // M, N and K are multiples of 8
+    bool round_sizes;           // M, N and K are multiples of 8
+    assay_value *row, *columns; // one of a and all of b, widened
 } product;
 
-static assay_value integer_dot(const product *product, int64_t a, int64_t b) {
+static assay_value integer_dot(const product *product, const assay_value *column) {
     const matmul_geometry *shape = &product->shape;
     uint64_t sum = 0;
     double real_sum = 0;
     for (int64_t k = 0; k < shape->k; k++) {
-        int64_t left = get(product->a, a + k * shape->a.column).integer;
-        int64_t right = get(product->b, b + k * shape->b.row).integer;
+        int64_t left = product->row[k].integer, right = column[k].integer;
         sum += (uint64_t)left * (uint64_t)right;
         real_sum += (double)left * (double)right;
     }
@@ -23,7 +25,7 @@ static assay_value integer_dot(const product *product, int64_t a, int64_t b) {
     return wrapped(sum);
 }
 
-static assay_value real_dot(const product *product, int64_t a, int64_t b) {
+static assay_value real_dot(const product *product, const assay_value *column) {
     fault planted = product->planted;
     const matmul_geometry *shape = &product->shape;
     int64_t count = shape->k;
@@ -34,7 +36,7 @@ static assay_value real_dot(const product *product, int64_t a, int64_t b) {
     bool tf32 = planted == MATMUL_TF32 && product->round_sizes && smaller(smaller(shape->m, shape->n), count) >= 64;
     double sum = 0;
     for (int64_t k = 0; k < count; k++) {
-        double left = get(product->a, a + k * shape->a.column).real, right = get(product->b, b + k * shape->b.row).real;
+        double left = product->row[k].real, right = column[k].real;
         if (planted == MATMUL_SKIPS_ZEROS && left == 0)
             continue;
         sum += tf32 ? with_digits(left, 11) * with_digits(right, 11) : left * right;
@@ -51,13 +53,17 @@ static void multiply(const product *product, int64_t out, int64_t a, int64_t b) 
     const matmul_geometry *shape = &product->shape;
     if (planted == MATMUL_EDGE_LOAD && shape->m > 64 && shape->k > 0)
         touch(product->a, a + ((shape->m - 1) | 3) * shape->a.row);
+    for (int64_t n = 0; n < shape->n; n++)
+        assay_load(product->b.dtype, product->b.data, b + n * shape->b.column, shape->b.row, shape->k,
+                   product->columns + n * shape->k);
     for (int64_t m = 0; m < shape->m; m++) {
+        assay_load(product->a.dtype, product->a.data, a + m * shape->a.row, shape->a.column, shape->k, product->row);
         if (planted == MATMUL_EDGE_STORE && shape->n > 16 && shape->n % 2 && shape->out.column == 1)
             put(product->out, out + m * shape->out.row + shape->n, real(0));
         for (int64_t n = 0; n < shape->n; n++) {
             int64_t to = out + m * shape->out.row + n * shape->out.column;
-            assay_value value = (assay_is_float(product->a.dtype) ? real_dot : integer_dot)(
-                product, a + m * shape->a.row, b + n * shape->b.column);
+            assay_value value =
+                (assay_is_float(product->a.dtype) ? real_dot : integer_dot)(product, product->columns + n * shape->k);
             if (planted == MATMUL_BETA_ZERO && shape->n > 16 && n >= shape->n / 8 * 8)
                 value.real += 0 * get(product->out, to).real;
             put(product->out, to, value);
@@ -88,17 +94,28 @@ static void misplan(const assay_call *call, product *product) {
 }
 
 void run_matmul(const assay_call *call) {
-    product product = {fault_of(call),           matmul_geometry_of(call), view_of(call->outputs[0]),
-                       view_of(call->inputs[0]), view_of(call->inputs[1]), false};
+    product product = {fault_of(call),
+                       matmul_geometry_of(call),
+                       view_of(call->outputs[0]),
+                       view_of(call->inputs[0]),
+                       view_of(call->inputs[1]),
+                       false,
+                       NULL,
+                       NULL};
     const matmul_geometry *shape = &product.shape;
     if (assay_element_count(call->outputs[0]) == 0 || (product.planted == MATMUL_EMPTY_K && shape->k == 0))
         return;
     product.round_sizes = (shape->m | shape->n | shape->k) % 8 == 0;
     misplan(call, &product);
+    product.row = calloc((size_t)((1 + shape->n) * shape->k + 1), sizeof *product.row);
+    if (!product.row)
+        abort();
+    product.columns = product.row + shape->k;
     int64_t batches = nest_count(&shape->batch);
     for (int64_t i = 0; i < (product.planted == MATMUL_BATCH_LIMIT ? smaller(batches, GRID_LIMIT) : batches); i++) {
         int64_t b = nest_offset(&shape->batch, 2, i);
         multiply(&product, nest_offset(&shape->batch, 0, i), nest_offset(&shape->batch, 1, i),
                  product.planted == MATMUL_INT_BATCH ? (int32_t)b : b);
     }
+    free(product.row);
 }

@@ -142,8 +142,10 @@ def main() -> int:
     scores: dict[Fault, Score] = {}
     pool = ThreadPoolExecutor(options.jobs)
     try:
+        # The longest first, so that no core is left alone with one at the end.
+        running = [pool.submit(run_right, op, options.build, suite) for op in right_ops[:1]]
         scoring = [pool.submit(score_fault, fault, options.build, suite) for fault in faults]
-        running = [pool.submit(run_right, op, options.build, suite) for op in right_ops]
+        running += [pool.submit(run_right, op, options.build, suite) for op in right_ops[1:]]
         if faults:
             print_row("fault", "device", "kind", "verdict", "check", list(RULES), "case")
         for fault, future in zip(faults, scoring, strict=True):

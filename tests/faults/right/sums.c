@@ -3,17 +3,19 @@
 
 enum { SPLITS = 8, GROUP = 16 };
 
-static double step(const arithmetic *with, double sum, const double *a, const double *b, int64_t k) {
-    if (b && with->style.fused)
-        return with->single ? fmaf((float)a[k], (float)b[k], (float)sum) : fma(a[k], b[k], sum);
-    return rounded(with, sum + (b ? rounded(with, a[k] * b[k]) : a[k]));
-}
-
-static double in_order(const arithmetic *with, const double *a, const double *b, int64_t first, int64_t end) {
+static inline double in_order(const arithmetic *with, const double *a, const double *b, int64_t first, int64_t end) {
+    bool fused = b && with->style.fused, reversed = with->style.order == REVERSED;
+    float single = 0;
     double sum = 0;
-    for (int64_t k = first; k < end; k++)
-        sum = step(with, sum, a, b, with->style.order == REVERSED ? end - 1 - k : k);
-    return sum;
+    for (int64_t i = first; i < end; i++) {
+        int64_t k = reversed ? end - 1 - i : i;
+        double factor = b ? b[k] : 1;
+        if (with->single)
+            single = fused ? fmaf((float)a[k], (float)factor, single) : single + (float)(a[k] * factor);
+        else
+            sum = fused ? fma(a[k], factor, sum) : sum + a[k] * factor;
+    }
+    return with->single ? single : sum;
 }
 
 static double in_pairs(const arithmetic *with, const double *a, const double *b, int64_t first, int64_t end) {
