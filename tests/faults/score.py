@@ -64,10 +64,22 @@ def failures(results: list[Result]) -> list[Result]:
     return [result for result in results if result["status"] in ("fail", "error")]
 
 
-def score_fault(fault: Fault, build: Path, suite: list[str]) -> Score:
+def list_cases(build: Path, device: str, suite: list[str]) -> list[str]:
+    """Once for all faults, since expanding the suite takes longer than catching most of them."""
+    plugin = build / "tests" / "faults" / f"{device.partition(':')[0]}.so"
+    command = [str(build / "assay"), "list", "cases", "--untimed", "--device", device, "--plugin", str(plugin), *suite]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(f"assay could not list the cases for {device} (status {done.returncode})\n{done.stderr}")
+    return done.stdout.splitlines(keepends=True)
+
+
+def score_fault(fault: Fault, build: Path, suite: list[str], cases: list[str]) -> Score:
     plugin = fault.device.partition(":")[0]
     with tempfile.TemporaryDirectory() as out:
-        arguments = [*suite, "--backend", "faulty", "--filter", f"{fault.op} *", "--fail-fast", "--save-failures"]
+        own = Path(out, "own.suite")
+        own.write_text("".join(case for case in cases if case.startswith(f"{fault.op} ")))
+        arguments = [str(own), *suite[1:], "--backend", "faulty", "--fail-fast", "--save-failures"]
         failed = failures(check(build, out, fault.device, plugin, arguments, fault.name))
         if not failed:
             return Score("MISSED")
@@ -139,12 +151,13 @@ def main() -> int:
         parser.error(f"no kernel for {', '.join(devices)} matches '{options.only}'")
     suite = [options.suite, "--seed", str(options.seed)]
 
+    cases = {device: list_cases(options.build, device, suite) for device in {fault.device for fault in faults}}
     scores: dict[Fault, Score] = {}
     pool = ThreadPoolExecutor(options.jobs)
     try:
         # The longest first, so that no core is left alone with one at the end.
         running = [pool.submit(run_right, op, options.build, suite) for op in right_ops[:1]]
-        scoring = [pool.submit(score_fault, fault, options.build, suite) for fault in faults]
+        scoring = [pool.submit(score_fault, fault, options.build, suite, cases[fault.device]) for fault in faults]
         running += [pool.submit(run_right, op, options.build, suite) for op in right_ops[1:]]
         if faults:
             print_row("fault", "device", "kind", "verdict", "check", list(RULES), "case")
