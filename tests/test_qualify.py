@@ -226,6 +226,14 @@ def test_the_known_faults_of_nvidia_s_libraries_are_not_held_against_a_card(qual
     assert outcome(qualify("", "-e", line)) == (1, {"conformance": "fail"})
 
 
+def test_bench_excuses_them_too_unless_the_library_is_named(assay, build):
+    words = ["--plugin", build / "tests/card.so", "--device", "card", "-e", "softmax f16 x=4 fill=signed"]
+    words += ["-e", "add f32 a=4 b=4 fill=signed"]
+    unnamed = assay("bench", *words, env={"CARD_FAULTS": "vendor"})
+    assert (unnamed.status, unnamed.codes.count("known_failure")) == (0, 1)
+    assert assay("bench", *words, "--backend", "nvidia", env={"CARD_FAULTS": "vendor"}).status == 1
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -4,7 +4,8 @@
 
 static assay_status bench(request *request, int *exit_status, assay_error *error) {
     request->bench = true;
-    if (request->settings.choice != BACKENDS_NAMED)
+    request->excuses_vendors = request->settings.choice != BACKENDS_NAMED;
+    if (request->excuses_vendors)
         request->settings.choice = BACKENDS_ALL;
     return run_request(request, exit_status, error);
 }

@@ -196,14 +196,10 @@ static assay_status settle_level(qualification *run, assay_error *error) {
     return request->policy ? policy_read(&run->policy, request->policy, error) : ASSAY_OK;
 }
 
-// The faults of NVIDIA's libraries are the same on every card, so they say nothing of this one.
-static assay_status run_with_hook(qualification *run, const char **known, int *exit_status, assay_error *error) {
+static assay_status run_with_hook(qualification *run, int *exit_status, assay_error *error) {
     TRY(settle_level(run, error));
     request request = *run->request;
-    path vendor_faults = home_path("suites/nvidia.known");
-    memcpy((void *)known, (const void *)request.known.at, (size_t)request.known.count * sizeof *known);
-    known[request.known.count] = vendor_faults.text;
-    request.known = (strings){known, request.known.count + 1};
+    request.excuses_vendors = true;
     request.default_suite = run->level.suite;
     request.hook = &(run_hook){before_cases, after_cases, run};
     if (request.settings.choice != BACKENDS_NAMED)
@@ -213,22 +209,19 @@ static assay_status run_with_hook(qualification *run, const char **known, int *e
 
 assay_status qualify_request(const request *request, int *exit_status, assay_error *error) {
     qualification *run = calloc(1, sizeof *run);
-    const char **known = (const char **)calloc((size_t)request->known.count + 1, sizeof *known);
     monitor *monitor = monitor_new();
-    assay_status status = run && known && monitor ? ASSAY_OK : out_of_memory(error);
+    assay_status status = run && monitor ? ASSAY_OK : out_of_memory(error);
     if (status == ASSAY_OK) {
         run->request = request;
         run->monitor = monitor;
         run->stages = json_array();
         run->spans = json_array();
-        status = run_with_hook(run, known, exit_status, error);
-
+        status = run_with_hook(run, exit_status, error);
         json_decref(run->stages);
         json_decref(run->spans);
     }
     if (monitor)
         monitor_stop(monitor);
-    free((void *)known);
     free(run);
     return status;
 }

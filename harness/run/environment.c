@@ -36,7 +36,9 @@ static void add_files(json_t *list, const json_t *paths) {
 
 static json_t *describe_other_files(const request *request) {
     json_t *files = json_array();
-    const char *const others[] = {request->baseline, request->policy};
+    path vendor_faults = home_path(VENDOR_FAULTS);
+    const char *const others[] = {request->excuses_vendors ? vendor_faults.text : NULL, request->baseline,
+                                  request->policy};
     for (int i = 0; i < request->known.count + ASSAY_COUNT(others); i++) {
         const char *path = i < request->known.count ? request->known.at[i] : others[i - request->known.count];
         if (path)

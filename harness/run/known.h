@@ -15,6 +15,7 @@ typedef struct known_failure {
 typedef struct known_list {
     known_failure *entries;
     int count;
+    int given_count;  // the first entries, which are the user's
     const char *path; // of the file that is being read
 } known_list;
 

@@ -60,6 +60,7 @@ assay_status contender_time(trial *trial, contender *contender, assay_error *err
                   &(timed_work){.before = vary_inputs,
                                 .enqueue = enqueue_call,
                                 .after = collect_call,
+                                .may_have_threads = contender->backend->origin != PLUGIN_OWN,
                                 .context = &(timed_call){trial, contender}},
                   &timing, error));
     answer->timed = true;

@@ -274,7 +274,7 @@ void record_answer(recorder *recorder, const crew *crew, const listed_case *list
 
 void record_stale_entries(recorder *recorder, const crew *crew) {
     for (const known_failure *entry = recorder->known->entries;
-         entry < recorder->known->entries + recorder->known->count; entry++) {
+         entry < recorder->known->entries + recorder->known->given_count; entry++) {
         if (entry->failures || !entry->passes)
             continue;
         phrase reason = phrase_of("this known failure passes now, in all its %" PRId64 " cases: remove line %d of %s",

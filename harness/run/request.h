@@ -12,6 +12,9 @@ typedef struct strings {
 
 typedef struct run_hook run_hook;
 
+// Under assay's home. These faults of NVIDIA's libraries are the same on every card, and say nothing of a peer.
+#define VENDOR_FAULTS "suites/nvidia.known"
+
 typedef struct request {
     strings command; // as it was typed
     strings paths, lines, filters, required, known;
@@ -24,6 +27,7 @@ typedef struct request {
     const char *level, *policy; // of a qualification; NULL unless given
     double duration;            // of its soak; 0 unless given
     const char *default_suite;  // in place of the standard one and the golden files, on real hardware
+    bool excuses_vendors;       // VENDOR_FAULTS are known failures too, which need not fail
     const run_hook *hook;       // with one, a known failure that passes is no failure
     bool json, profile;         // of `devices`
     const char *model, *item;   // sizes as typed, for its advice; NULL unless given

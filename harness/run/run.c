@@ -235,6 +235,10 @@ static assay_status run_plan(plan *plan, crew *host, recorder *recorder, int *ex
     const request *request = recorder->request;
     for (int i = 0; i < request->known.count; i++)
         TRY(known_read(recorder->known, request->known.at[i], error));
+    recorder->known->given_count = recorder->known->count;
+    path vendor_faults = home_path(VENDOR_FAULTS);
+    if (request->excuses_vendors)
+        TRY(known_read(recorder->known, vendor_faults.text, error));
     TRY(plan_device(plan, request, error));
     TRY(plan_cases(plan, request, error));
     open_host(plan, request, host);

@@ -1,6 +1,7 @@
 // Times work on a device, and measures the ceilings that it is held against.
 #include "runtime/timing.h"
 
+#include <time.h>
 #include <unistd.h>
 
 enum { WARM_UPS = 2, FEWEST_SAMPLES = 5, SETTLING_SAMPLES = 15, MOST_SAMPLES = 255 };
@@ -8,6 +9,18 @@ static const double SAMPLING_SECONDS = 0.25; // after which the fewest samples w
 static const double SETTLED = 0.002;         // the median's relative standard error at which it counts as stable
 static const double HOLD_SECONDS = 0.005;
 static const double RESTS = 2; // after a sample, in units of its time
+
+// Idle OpenMP threads spin for milliseconds, on the cores that a library's own threads need. The system counts their
+// time only at its ticks, hence the long naps.
+static void await_idle_threads(void) {
+    enum { NAP_US = 5000, MOST_NAPS = 10 };
+    for (int nap = 0; nap < MOST_NAPS; nap++) {
+        clock_t before = clock();
+        usleep(NAP_US);
+        if ((double)(clock() - before) < 0.2e-6 * NAP_US * CLOCKS_PER_SEC)
+            return;
+    }
+}
 
 // The stream is held while the host enqueues, so that the marks see the device's time and not the launch's.
 static assay_status take_sample(const device *device, const timed_work *work, int sample, double *seconds,
@@ -17,6 +30,8 @@ static assay_status take_sample(const device *device, const timed_work *work, in
         TRY(work->before(work->context, sample, error));
     if (driver->evict)
         TRY(driver->evict(device->context, error));
+    if (driver->evict && device->is_host && work->may_have_threads)
+        await_idle_threads();
     if (driver->hold)
         TRY(driver->hold(device->context, HOLD_SECONDS, error));
     assay_status status = driver->mark(device->context, 0, error);

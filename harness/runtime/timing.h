@@ -9,6 +9,7 @@ typedef struct timed_work {
     assay_status (*enqueue)(void *context, assay_error *error);
     void *context;
     assay_status (*after)(void *context, assay_error *error); // untimed; may be NULL
+    bool may_have_threads;                                    // of its own, on the host
     bool is_ceiling;                                          // sampled for as long as may be, to outlast a disturbance
 } timed_work;
 
