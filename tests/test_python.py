@@ -53,6 +53,17 @@ def test_a_right_module_passes_the_quick_suite(check):
     assert {result["backend"] for result in run.results} == {"softmax"}
 
 
+def test_an_expression_arrives_as_text_and_a_dtype_as_the_framework_s(check, module):
+    source = """
+        def fused(a, b, expr):
+            return {"a+b": a + b, "a*b": a * b}[expr]
+
+        def cast(x, to):
+            return x.astype(to)
+    """
+    assert all_pass(check(module(source), "fused f32 a=4 b=4 expr={a+b,a*b}", "cast f32 x=4 to=f64"))
+
+
 def test_a_subtly_wrong_module_fails(check, module):
     wrong = SOFTMAX.read_text().replace("powers.sum(axis, keepdims=True)", "(powers.sum(axis, keepdims=True) + 1e-3)")
     line = "softmax f32 x=4x64 fill=signed"

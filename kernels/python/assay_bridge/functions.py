@@ -42,7 +42,7 @@ class Function:
         for name, attribute in self.signature.attributes.items():
             value = attribute.value(given[name]) if name in given else None
             if name in self.takes.keywords:
-                keywords[name] = self.framework.dtype(abi.DTYPES[given[name]]) if attribute.kind is str else value
+                keywords[name] = self.framework.dtype(abi.DTYPES[given[name]]) if attribute.kind is abi.Dtype else value
             elif (
                 name in given and not attribute.is_default(value, rank) and not (attribute.shown_by_out and self.writes)
             ):

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from .abi import Dtype
 from .errors import ModuleError
 
 
 @dataclass(frozen=True)
 class Attribute:
-    kind: type  # tuple, int, bool, float, or str for a dtype or a text
+    kind: type  # tuple, int, bool, float, str, or Dtype for the name of one or a text
     is_default: Callable[[Any, int], bool]  # of a value, given the rank of the first input
     shown_by_out: bool = False
 
@@ -50,7 +51,7 @@ FAMILIES = {
     "add sub mul div pow minimum maximum matmul": Signature("a b"),
     "weighted_add": Signature("a b", {"alpha": plain(0.5), "beta": plain(0.5)}),
     "neg abs square relu sqrt reciprocal exp log sin cos tanh erf sigmoid gelu": Signature("x"),
-    "cast": Signature("x", {"to": required(str, shown_by_out=True)}),
+    "cast": Signature("x", {"to": required(Dtype, shown_by_out=True)}),
     "where": Signature("cond a b"),
     "fused": Signature("a [b] [c] [d] [e] [f] [g] [h]", {"expr": required(str)}),
     "gather take": Signature("x index", {"axis": axis(0)}),
