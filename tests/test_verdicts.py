@@ -245,6 +245,14 @@ def test_a_required_case_may_not_be_skipped(misfit):
     assert misfit("right", *lines).status == 0
     run = misfit("right", *lines, options=["--require", "add *"])
     assert (run.status, run.codes) == (1, ["pass", "required", "unsupported"])
+    mistyped = misfit("right", *lines, options=["--require", "ad *"])
+    assert (mistyped.status, "no case matches 'ad *'" in mistyped.stderr) == (2, True)
+
+
+def test_a_run_of_known_failures_alone_says_so(misfit, tmp_path):
+    (tmp_path / "known").write_text("* add * # it is wrong")
+    run = misfit("wrong", SEVEN, options=["--known", tmp_path / "known"])
+    assert (run.status, "every case that ran is a known failure" in run.stdout) == (3, True)
 
 
 def test_fail_fast_leaves_the_rest_as_not_run(misfit):

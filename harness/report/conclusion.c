@@ -46,6 +46,8 @@ const char *digest_problem(const digest *digest) {
                           or_else(text_at(digest->header, "problem"), "it ended before all cases had run"));
     if (tally_verdicts(tally, VERDICT_PASS) + tally_failed(tally) > 0)
         return NULL;
+    if (tally->outcomes[OUTCOME_KNOWN_FAILURE] > 0)
+        return "Nothing passed: every case that ran is a known failure.";
     return tally_verdicts(tally, VERDICT_SKIP) > 0 ? "Nothing ran: every case was skipped."
                                                    : "Nothing ran: no case was selected.";
 }

@@ -6,6 +6,7 @@
 #include "run/plan.h"
 #include "run/record.h"
 #include "runtime/profile.h"
+#include <fnmatch.h>
 #include <sys/stat.h>
 
 // Some of the cases, on one device.
@@ -231,6 +232,18 @@ static const char *work(plan *plan, crew *host, recorder *recorder, assay_error 
     return problem;
 }
 
+// A mistyped glob would switch the gate off. Under a filter, the cases that it is there for may just be left out.
+static assay_status check_required(const request *request, const case_list *list, assay_error *error) {
+    for (int i = 0; i < request->required.count && !request->filters.count; i++) {
+        int64_t at = 0;
+        while (at < list->count && fnmatch(request->required.at[i], list->cases[at].name, FNM_CASEFOLD) != 0)
+            at++;
+        if (at == list->count)
+            return assay_fail(error, ASSAY_BAD_INPUT, "--require: no case matches '%.200s'", request->required.at[i]);
+    }
+    return ASSAY_OK;
+}
+
 static assay_status run_plan(plan *plan, crew *host, recorder *recorder, int *exit_status, assay_error *error) {
     const request *request = recorder->request;
     for (int i = 0; i < request->known.count; i++)
@@ -241,6 +254,7 @@ static assay_status run_plan(plan *plan, crew *host, recorder *recorder, int *ex
         TRY(known_read(recorder->known, vendor_faults.text, error));
     TRY(plan_device(plan, request, error));
     TRY(plan_cases(plan, request, error));
+    TRY(check_required(request, &plan->list, error));
     open_host(plan, request, host);
     json_t *environment = describe_environment(request, &plan->list, (const crew *[]){&plan->crew, host}, 2);
     assay_status status = open_journal(recorder, plan, environment, error);
