@@ -199,7 +199,7 @@ void golden_free(golden *golden) {
 }
 
 static size_t bytes_of(const named_tensor *named) {
-    return (size_t)(tensor_count(&named->tensor) * tensor_element_bytes(&named->tensor));
+    return (size_t)tensor_dense_bytes(&named->tensor);
 }
 
 assay_status golden_write(const char *path, const char *line, const char *source, const named_tensor *tensors,

@@ -22,6 +22,9 @@ DLTensor tensor_view(const tensor *tensor, void *data);
 tensor tensor_dense(const tensor *like);
 int64_t tensor_count(const tensor *tensor);
 int64_t tensor_element_bytes(const tensor *tensor);
+static inline int64_t tensor_dense_bytes(const tensor *tensor) {
+    return tensor_count(tensor) * tensor_element_bytes(tensor);
+}
 bool tensor_same_shape(const tensor *tensor, int rank, const int64_t *extents);
 bool tensor_same_place(const tensor *a, const tensor *b);
 

@@ -22,7 +22,7 @@ assay_status oracle_open_flushed(oracle *flushed, const oracle *original, assay_
             continue;
         *copy = tensor_dense(copy);
         copy->storage = i;
-        flushed->origins[i] = malloc((size_t)(tensor_count(copy) * tensor_element_bytes(copy)) + 1);
+        flushed->origins[i] = malloc((size_t)tensor_dense_bytes(copy) + 1);
         if (!flushed->origins[i])
             return out_of_memory(error);
         DLTensor view = tensor_view(copy, flushed->origins[i]);

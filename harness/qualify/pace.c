@@ -17,10 +17,6 @@ assay_status pace_add(pace *pace, const lap *lap, assay_error *error) {
     return ASSAY_OK;
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static double median_seconds(const pace *pace, int load, int64_t first, int64_t count) {
     double sampled[MOST_SAMPLED];
     int64_t taken = smaller(count, MOST_SAMPLED);

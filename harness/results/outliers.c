@@ -10,10 +10,6 @@ static json_t *model_of(const json_t *card) {
     return device && !flag_at(device, "emulated") ? json_string(card_model(card)) : NULL;
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static double median(double *values, size_t count) {
     qsort(values, count, sizeof *values, ascending);
     return values[(count - 1) / 2] / 2 + values[count / 2] / 2;

@@ -9,7 +9,7 @@ static assay_status pack(const trial *trial, int operand, named_tensor *named, a
                             tensor_dense(&call->operands[operand]), NULL};
     if (is_output && assay_is_float(named->tensor.dtype))
         named->tensor.dtype = ASSAY_F64;
-    named->data = malloc((size_t)(tensor_count(&named->tensor) * tensor_element_bytes(&named->tensor)) + 1);
+    named->data = malloc((size_t)tensor_dense_bytes(&named->tensor) + 1);
     if (!named->data)
         return out_of_memory(error);
     DLTensor dense = tensor_view(&named->tensor, (void *)named->data);

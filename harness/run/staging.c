@@ -72,8 +72,8 @@ static assay_status plan_storage(staging *staging, int number, assay_error *erro
     }
     guard = smaller(guard, MOST_GUARD);
     storage->whole = guarded(storage->span, guard);
-    storage->has_gaps = !only || tensor_may_overlap_itself(only) ||
-                        storage->span.high - storage->span.low != tensor_count(only) * tensor_element_bytes(only);
+    storage->has_gaps =
+        !only || tensor_may_overlap_itself(only) || storage->span.high - storage->span.low != tensor_dense_bytes(only);
     TRY(track(storage, only, guard, error));
     double tracked = (double)storage->tracked_bytes;
     bool is_host = staging->pool->device->is_host;

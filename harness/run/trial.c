@@ -25,10 +25,6 @@ void trial_start(trial *trial, session *session, const test_case *parsed, int64_
     }
 }
 
-static int64_t dense_bytes(const tensor *operand) {
-    return tensor_count(operand) * tensor_element_bytes(operand);
-}
-
 static assay_status require_memory(const char *where, const device *device, double needed, assay_error *error) {
     double available = needed > 0 ? (double)device->driver->available_bytes(device->context) : 0;
     if (needed <= 0.95 * available)
@@ -46,7 +42,7 @@ assay_status trial_stage(trial *trial, assay_error *error) {
     double host_bytes = staging->host_bytes;
     for (int i = 0; i < outputs; i++)
         EACH_RUNNING(trial, each)
-            host_bytes += (double)dense_bytes(&call->operands[inputs + i]);
+            host_bytes += (double)tensor_dense_bytes(&call->operands[inputs + i]);
     // The next fill of the same call finds the large buffers ready.
     if (host_bytes + staging->device_bytes != session->pooled_for) {
         pool_trim(&session->pool, SMALL_BUFFER_BYTES);
@@ -64,7 +60,7 @@ assay_status trial_stage(trial *trial, assay_error *error) {
     for (int i = 0; i < outputs; i++)
         EACH_RUNNING(trial, each)
             TRY(pool_host(&session->pool, STAGING_SLOTS + each->number * ASSAY_MAX_OUTPUTS + i,
-                          dense_bytes(&call->operands[inputs + i]), HOST_DENSE, &each->outputs[i], error));
+                          tensor_dense_bytes(&call->operands[inputs + i]), HOST_DENSE, &each->outputs[i], error));
     session->pooled_for = host_bytes + staging->device_bytes;
     return ASSAY_OK;
 }

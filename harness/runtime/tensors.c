@@ -34,14 +34,10 @@ static assay_status describe(assay_context *context, const tensor *layout, char 
     return ASSAY_OK;
 }
 
-static int64_t dense_bytes(const tensor *layout) {
-    return tensor_count(layout) * tensor_element_bytes(layout);
-}
-
 assay_status tensor_make(assay_context *context, const char *op, const tensor *layout, assay_tensor **made,
                          assay_error *error) {
     void *memory = NULL;
-    TRY(heap_take(&context->heap, op, dense_bytes(layout), &memory, error));
+    TRY(heap_take(&context->heap, op, tensor_dense_bytes(layout), &memory, error));
     assay_status status = describe(context, layout, memory, made, error);
     if (status == ASSAY_OK)
         (*made)->owns_memory = true;
@@ -62,7 +58,7 @@ void tensor_drop(assay_tensor *unwanted) {
 static assay_status fill(const assay_tensor *target, const void *data, int64_t bytes, assay_error *error) {
     const device *device = &target->context->device;
     char *memory = target->view.data;
-    int64_t total = dense_bytes(&target->layout);
+    int64_t total = tensor_dense_bytes(&target->layout);
     if (!data)
         return device_set(device, memory, 0, total, error);
     bytes = smaller(bytes, total);
@@ -124,7 +120,7 @@ static assay_shape shape_of_view(const DLTensor *view) {
 assay_status assay_tensor_to(const assay_tensor *source, assay_context *context, assay_tensor **made,
                              assay_error *error) {
     assay_shape shape = shape_of_view(&source->view);
-    void *data = malloc((size_t)dense_bytes(&source->layout) + 1);
+    void *data = malloc((size_t)tensor_dense_bytes(&source->layout) + 1);
     *made = NULL;
     error_reset(error);
     assay_status status = data ? assay_tensor_to_host(source, data, error) : out_of_memory(error);

@@ -41,7 +41,6 @@
 #define hipErrorInvalidDeviceFunction cudaErrorInvalidDeviceFunction
 #define hipErrorNoBinaryForGpu cudaErrorNoKernelImageForDevice
 #define hipErrorNoDevice cudaErrorNoDevice
-#define hipErrorNotReady cudaErrorNotReady
 #define hipErrorOutOfMemory cudaErrorMemoryAllocation
 #define hipEvent_t cudaEvent_t
 #define hipEventCreate cudaEventCreate
@@ -76,7 +75,6 @@
 #define hipStreamCreateWithFlags cudaStreamCreateWithFlags
 #define hipStreamDestroy cudaStreamDestroy
 #define hipStreamNonBlocking cudaStreamNonBlocking
-#define hipStreamQuery cudaStreamQuery
 #define hipStreamSynchronize cudaStreamSynchronize
 #define hipSuccess cudaSuccess
 
