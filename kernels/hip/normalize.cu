@@ -42,23 +42,45 @@ template <class Format> struct row_part {
 
     DEVICE int count(int slot) const { return smaller(width, left - slot * gap); }
 
-    DEVICE pack<bits> read(const bits *vector, int64_t step, int slot, wide filler) const {
-        return pack<bits>::load(vector + first * step + slot * (gap * step), step, count(slot), Format::narrow(filler));
+    // Whether each of the thread's packs moves in one access.
+    DEVICE bool is_whole(const bits *vector, int64_t step) const {
+        return pack<bits>::is_vector(vector + first, step, count(PACKS - 1));
+    }
+
+    // Starts all the loads before it hands an element to `use(value, element)`.
+    template <class Use> DEVICE void read(const bits *vector, int64_t step, wide filler, Use use) {
+        pack<bits> loaded[PACKS];
+        if (is_whole(vector, step)) {
+#pragma unroll
+            for (int slot = 0; slot < PACKS; slot++)
+                loaded[slot] = *aligned_as<pack<bits>>(vector + first + slot * gap);
+        } else {
+#pragma unroll
+            for (int slot = 0; slot < PACKS; slot++)
+                loaded[slot] = pack<bits>::load(vector + first * step + slot * (gap * step), step, count(slot),
+                                                Format::narrow(filler));
+        }
+        each([&](int slot, int i) { use(values[slot][i], Format::widen(loaded[slot].get(i))); });
     }
 
     DEVICE void load(const row_plan &plan, int64_t chunk, wide filler) {
         first = chunk * PACKS * gap + plan.team.member() * width;
         left = at_most(PACKS * gap, length - first);
-        pack<bits> loaded[PACKS];
-#pragma unroll
-        for (int slot = 0; slot < PACKS; slot++)
-            loaded[slot] = read(x, plan.step[X], slot, filler);
-        each([&](int slot, int i) { values[slot][i] = Format::widen(loaded[slot].get(i)); });
+        read(x, plan.step[X], filler, [](wide &value, wide element) { value = element; });
     }
 
-    template <class Element> DEVICE void store(const row_plan &plan, int slot, Element element) const {
+    DEVICE void store(const row_plan &plan) const {
         int64_t step = plan.step[OUT];
-        pack_of<Format>(element).store(out + first * step + slot * (gap * step), step, count(slot));
+        auto rounded = [&](int slot) { return pack_of<Format>([&](int i) { return values[slot][i]; }); };
+        if (is_whole(out, step)) {
+#pragma unroll
+            for (int slot = 0; slot < PACKS; slot++)
+                *aligned_as<pack<bits>>(out + first + slot * gap) = rounded(slot);
+        } else {
+#pragma unroll
+            for (int slot = 0; slot < PACKS; slot++)
+                rounded(slot).store(out + first * step + slot * (gap * step), step, count(slot));
+        }
     }
 
     template <class Action> static DEVICE void each(Action action) {
@@ -107,9 +129,8 @@ __global__ void __launch_bounds__(BLOCK) softmax_kernel(row_plan plan, Bits *out
                 row.load(plan, chunk, lowest<wide>());
                 row.each(exponential);
             }
-#pragma unroll
-            for (int slot = 0; slot < PACKS; slot++)
-                row.store(plan, slot, [&](int i) { return row.values[slot][i] * scale; });
+            row.each([&](int slot, int i) { row.values[slot][i] *= scale; });
+            row.store(plan);
         }
     }
 }
@@ -150,16 +171,13 @@ __global__ void __launch_bounds__(BLOCK)
         for (int64_t chunk = 0; chunk < plan.chunks; chunk++) {
             if (plan.chunks > 1)
                 row.load(plan, chunk, 0);
-#pragma unroll
-            for (int slot = 0; slot < PACKS; slot++) {
-                pack<Bits> weights = weight.data ? row.read(weight.data, weight.step, slot, 0)
-                                                 : pack_of<Format>([](int) { return wide{1}; });
-                pack<Bits> biases = bias.data ? row.read(bias.data, bias.step, slot, 0) : pack<Bits>{};
-                row.store(plan, slot, [&](int i) {
-                    return multiply_add((row.values[slot][i] - mean) * scale, Format::widen(weights.get(i)),
-                                        Format::widen(biases.get(i)));
-                });
-            }
+            row.each([&](int slot, int i) { row.values[slot][i] = (row.values[slot][i] - mean) * scale; });
+            // One after the other: registers for both would leave room for fewer rows at a time.
+            if (weight.data)
+                row.read(weight.data, weight.step, 0, [](wide &value, wide factor) { value *= factor; });
+            if (bias.data)
+                row.read(bias.data, bias.step, 0, [](wide &value, wide term) { value += term; });
+            row.store(plan);
         }
     }
 }

@@ -44,8 +44,9 @@ template <class Reducer> struct reduction_job {
     }
 };
 
-// A team for each share of a row.
-template <class Reducer, class Job = reduction_job<Reducer>>
+// A team for each share of a row. Terms that are contiguous need no search, and with the registers that this saves,
+// twice as many threads are resident.
+template <class Reducer, bool contiguous, class Job = reduction_job<Reducer>>
 __global__ void __launch_bounds__(BLOCK)
     along_terms_kernel(Job job, device_nest<2> rows, packed_nest<2, Job::width> terms, teams team, divisor row_blocks) {
     using term_pack = pack<typename Job::bits>;
@@ -55,9 +56,16 @@ __global__ void __launch_bounds__(BLOCK)
         int64_t packs = row < job.rows ? terms.packs : 0;
         offsets<2> start = rows.locate(row < job.rows ? row : 0);
         const auto *x = job.x + start.of[X];
-        bool is_dense = terms.lines.count == 1 && term_pack::is_vector(x, terms.step[X], Job::width);
+        bool is_dense = contiguous && term_pack::is_vector(x, 1, Job::width);
         int64_t vectors = is_dense ? terms.length / Job::width : 0, round = team.size() * LOADS;
 
+        auto fetch = [&](int64_t number) {
+            int64_t at = number * Job::width;
+            if constexpr (contiguous)
+                return term_pack::load(x + at, 1, at_most(Job::width, terms.length - at), job.filler());
+            span<2> where = terms.find(number);
+            return term_pack::load(x + where.offset[X], terms.step[X], where.count, job.filler());
+        };
         auto total = job.start();
         auto take = [&](const term_pack &loaded, int64_t number) {
 #pragma unroll
@@ -72,10 +80,8 @@ __global__ void __launch_bounds__(BLOCK)
                     loaded[load] = *aligned_as<term_pack>(x + (first + load * team.size()) * Job::width);
             } else {
 #pragma unroll
-                for (int load = 0; load < LOADS; load++) {
-                    span<2> where = terms.find(first + load * team.size());
-                    loaded[load] = term_pack::load(x + where.offset[X], terms.step[X], where.count, job.filler());
-                }
+                for (int load = 0; load < LOADS; load++)
+                    loaded[load] = fetch(first + load * team.size());
             }
 #pragma unroll
             for (int load = 0; load < LOADS; load++)
@@ -179,12 +185,14 @@ template <class Reducer> void launch_reduction(const assay_call *call, const red
                static_cast<typename Job::state *>(call->workspace),
                rows.count,
                plan.shares};
+    bool contiguous = plan.terms.rank == 1 && innermost_stride(plan.terms, X) == 1;
     if (plan.along_rows)
         launch(call->stream, along_rows_kernel<Reducer>, grid_of(divide_up(plan.groups * plan.shares, BLOCK)), BLOCK,
                job, packed_nest_of<2, Job::width>(plan.rows), device_nest_of<2>(plan.terms), divisor_of(plan.groups));
     else
-        launch(call->stream, along_terms_kernel<Reducer>, grid_of(plan.groups * plan.shares), BLOCK, job, rows,
-               packed_nest_of<2, Job::width>(plan.terms), plan.team, divisor_of(plan.groups));
+        launch(call->stream, contiguous ? along_terms_kernel<Reducer, true> : along_terms_kernel<Reducer, false>,
+               grid_of(plan.groups * plan.shares), BLOCK, job, rows, packed_nest_of<2, Job::width>(plan.terms),
+               plan.team, divisor_of(plan.groups));
     // Rows are only split when they are few, so one grid covers them.
     teams team = teams_of(divide_up(plan.shares, 16));
     if (plan.shares > 1)
