@@ -16,6 +16,8 @@ DIVIDED = [
     "add f32 a=301x333:t b=333",
     "roll f16 x=301x333:pitch1 shifts=1000",
     "sum f32 x={2x100003,301x333} axes={0,1} fill=integers",
+    "add f32 a=500009 b=500009 fill=signed",
+    "{sum,max} f32 x=1600033",
     "layernorm bf16 x=101x333 weight=333 bias=333",
     "scatter_add f16 x=7x333 index=301 updates=301x333 fill=integers",
     "matmul {f32,bf16} a=70x300 b=300x530 fill=integers",

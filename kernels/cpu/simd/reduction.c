@@ -107,7 +107,7 @@ static void reduce_shared_rows(reduction_job job, int shares) {
 
 static void reduce(const reduction_job *job) {
     int shares = shares_for((double)job->row_count * (double)job->term_count);
-    int shares_of_row = shares_for((double)job->term_count);
+    int shares_of_row = fine_shares_for((double)job->term_count);
     bool many_rows = job->rows.rank > 0 && job->rows.extent[job->rows.rank - 1] >= FEW;
     if (many_rows && (job->term_count < FEW || inner_step(&job->rows, 1) < inner_step(&job->terms, 1)))
         share_out(reduce_side_by_side, job, job->row_count, shares);

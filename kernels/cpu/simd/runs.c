@@ -2,10 +2,13 @@
 #include "runs.h"
 
 #include <cpu/streaming.h>
+#include <math.h>
 #include <omp.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #define WORK_PER_SHARE 32768.0
+#define SHARES_PER_THREAD 8
 #define STRIP 64 // elements of a run, where an input lies across the runs
 
 static void measure_run(walk *run) {
@@ -99,6 +102,11 @@ int shares_for(double work) {
     return work < WORK_PER_SHARE ? 1 : (int)(work / WORK_PER_SHARE);
 }
 
+int fine_shares_for(double work) {
+    int threads = shares_for(work), each = (int)fmin(work / threads / (2 * WORK_PER_SHARE), SHARES_PER_THREAD);
+    return threads > 1 && each > 1 ? threads * (int)smaller(each, MAX_SHARES / threads) : threads;
+}
+
 static void do_share(share_function *function, const void *job, int64_t count, int shares, int share) {
     // Long shares are whole runs, which keeps them aligned.
     int64_t grain = count / shares >= (int64_t)16 * RUN ? RUN : 1, grains = divide_up(count, grain);
@@ -114,10 +122,17 @@ void share_out(share_function *function, const void *job, int64_t count, int sha
         do_share(function, job, count, 1, 0);
         return;
     }
+    atomic_bool taken[MAX_SHARES] = {0};
     // The team is always whole, since OpenMP ends the threads that a smaller one leaves out.
-#pragma omp parallel for schedule(static)
-    for (int share = 0; share < shares; share++)
-        do_share(function, job, count, shares, share);
+#pragma omp parallel
+    {
+        // A thread starts on its own part, whose pages lie near it, and then helps those that have fallen behind.
+        int threads = omp_get_num_threads(), own = omp_get_thread_num();
+        int start = shares > threads ? own * shares / threads : own, tries = shares > threads ? shares : own < shares;
+        for (int share = start; tries-- > 0; share = (share + 1) % shares)
+            if (!taken[share] && !atomic_exchange(&taken[share], true))
+                do_share(function, job, count, shares, share);
+    }
 }
 
 typedef struct run_job {
@@ -161,5 +176,5 @@ void for_each_run(run_function *function, const void *job, const loop_nest *nest
     if (across)
         share_out(visit_strips, &self, count / length * divide_up(length, STRIP), shares_for((double)count));
     else
-        share_out(visit_runs, &self, count, shares_for((double)count));
+        share_out(visit_runs, &self, count, fine_shares_for((double)count));
 }

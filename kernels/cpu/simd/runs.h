@@ -66,8 +66,10 @@ void move_run(const operand *to, const operand *from, const int64_t offsets[2], 
 
 // How many threads are worth waking for work that takes about as long as reading so many elements.
 int shares_for(double work);
+// For long work, several shares for each of those threads, so that one slow core does not hold up the rest.
+int fine_shares_for(double work);
 
-// Cuts [0, count) into even shares and does them side by side. With one share, no thread is woken.
+// Cuts [0, count) into at most MAX_SHARES even shares and does them side by side. With one share, no thread is woken.
 typedef void share_function(const void *job, int64_t first, int64_t end, int share);
 void share_out(share_function *function, const void *job, int64_t count, int shares);
 
