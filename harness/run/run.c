@@ -71,7 +71,7 @@ typedef enum tier { TINY, SMALL, ALONE, TIER_COUNT } tier;
 static tier tier_of(const listed_case *listed, const case_list *list) {
     if (listed->timed || listed->work > (list->has_plugin && !list->on_gpu ? 4e6 : 64e6))
         return ALONE;
-    return list->on_gpu && listed->work < 16e3 ? TINY : SMALL;
+    return list->on_gpu && listed->work < 128e3 ? TINY : SMALL;
 }
 
 // Processes take turns on a GPU, and a turn costs more than a tiny case. A few pay only while others can judge.

@@ -75,6 +75,8 @@ static assay_status plan_storage(staging *staging, int number, assay_error *erro
     storage->has_gaps =
         !only || tensor_may_overlap_itself(only) || storage->span.high - storage->span.low != tensor_dense_bytes(only);
     TRY(track(storage, only, guard, error));
+    if (storage->range_count > 1)
+        staging->vast = storage;
     double tracked = (double)storage->tracked_bytes;
     bool is_host = staging->pool->device->is_host;
     staging->device_bytes += is_host ? 0 : (double)(storage->whole.high - storage->whole.low);
@@ -114,7 +116,8 @@ static assay_status host_origin(const staging *staging, int slot, const storage 
 assay_status staging_allocate(staging *staging, assay_error *error) {
     EACH_STORAGE(staging, i) {
         storage *storage = &staging->storages[i];
-        TRY(pool_device(staging->pool, i, storage->whole.high - storage->whole.low, &storage->block, error));
+        TRY(pool_device(staging->pool, storage == staging->vast ? VAST_SLOT : i,
+                        storage->whole.high - storage->whole.low, &storage->block, error));
         staging->mirrors[i] = staging->origins[i] = (char *)storage->block.memory - storage->whole.low;
         if (storage->has_inputs)
             TRY(host_origin(staging, i, storage, &staging->images[i], error));

@@ -25,11 +25,14 @@ typedef struct staging {
     // The origin of each storage: as drawn, on the device, and as the host sees the device's.
     char *images[MAX_OPERANDS], *origins[MAX_OPERANDS], *mirrors[MAX_OPERANDS];
     double host_bytes, device_bytes;
-    bool uploaded; // the device holds the inputs as they are drawn
+    const storage *vast; // one with vast strides, or NULL
+    bool uploaded;       // the device holds the inputs as they are drawn
 } staging;
 
 // The pool's slots from this one on are free for other uses.
 enum { STAGING_SLOTS = 2 * MAX_OPERANDS };
+// Mapping gigabytes takes longer than a case of a few elements, so they stay in one slot whichever operand needs them.
+enum { VAST_SLOT = STAGING_SLOTS - 2 };
 
 // Works out the sizes. The staging needs staging_free after a failure too.
 assay_status staging_plan(staging *staging, const call *call, pool *pool, assay_error *error);

@@ -33,6 +33,11 @@ static assay_status require_memory(const char *where, const device *device, doub
                       bytes_phrase(needed).text, where, bytes_phrase(available).text);
 }
 
+static assay_status require_room(const session *session, double device_bytes, double host_bytes, assay_error *error) {
+    TRY(require_memory("device", &session->device, device_bytes, error));
+    return require_memory("host", &session->host, host_bytes, error);
+}
+
 assay_status trial_stage(trial *trial, assay_error *error) {
     session *session = trial->session;
     staging *staging = &trial->staging;
@@ -45,14 +50,13 @@ assay_status trial_stage(trial *trial, assay_error *error) {
             host_bytes += (double)tensor_dense_bytes(&call->operands[inputs + i]);
     // The next fill of the same call finds the large buffers ready.
     if (host_bytes + staging->device_bytes != session->pooled_for) {
-        pool_trim(&session->pool, SMALL_BUFFER_BYTES);
+        pool_trim(&session->pool, SMALL_BUFFER_BYTES, staging->vast ? VAST_SLOT : -1);
         session->pooled_for = 0;
-        if (host_bytes + staging->device_bytes > 4.0 * SMALL_BUFFER_BYTES) {
-            TRY(require_memory("device", &session->device, staging->device_bytes, error));
-            if (require_memory("host", &session->host, host_bytes, &NO_ERROR) != ASSAY_OK) {
-                pool_drop_arena(&session->pool);
-                TRY(require_memory("host", &session->host, host_bytes, error));
-            }
+        if (host_bytes + staging->device_bytes > 4.0 * SMALL_BUFFER_BYTES &&
+            require_room(session, staging->device_bytes, host_bytes, &NO_ERROR) != ASSAY_OK) {
+            pool_trim(&session->pool, SMALL_BUFFER_BYTES, -1);
+            pool_drop_arena(&session->pool);
+            TRY(require_room(session, staging->device_bytes, host_bytes, error));
         }
     }
     TRY(pool_reserve(&session->pool, (int64_t)host_bytes, error));

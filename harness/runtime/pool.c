@@ -83,9 +83,9 @@ assay_status pool_host(pool *pool, int slot, int64_t bytes, host_use use, char *
     return ASSAY_OK;
 }
 
-void pool_trim(pool *pool, size_t above) {
+void pool_trim(pool *pool, size_t above, int kept) {
     for (int slot = 0; slot < POOL_SLOTS; slot++) {
-        if (pool->blocks[slot].bytes > above)
+        if (pool->blocks[slot].bytes > above && slot != kept)
             free_block(pool, &pool->blocks[slot]);
         if (pool->hosts[slot].bytes > above)
             free_host(pool->device, &pool->hosts[slot]);
@@ -98,7 +98,7 @@ void pool_drop_arena(pool *pool) {
 }
 
 void pool_close(pool *pool) {
-    pool_trim(pool, 0);
+    pool_trim(pool, 0, -1);
     pool_drop_arena(pool);
     heap_close(&pool->heap);
 }

@@ -34,8 +34,8 @@ typedef enum host_use {
 // Ends the large host buffers that came from the arena, and makes room there for so many bytes of new ones.
 assay_status pool_reserve(pool *pool, int64_t bytes, assay_error *error);
 assay_status pool_host(pool *pool, int slot, int64_t bytes, host_use use, char **memory, assay_error *error);
-// Frees the slots' buffers above a size.
-void pool_trim(pool *pool, size_t above);
+// Frees the slots' buffers above a size, but for the device's in the slot `kept`, which may be -1.
+void pool_trim(pool *pool, size_t above, int kept);
 void pool_drop_arena(pool *pool);
 void pool_close(pool *pool);
 
