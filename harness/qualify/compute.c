@@ -14,7 +14,11 @@ static assay_status time_backends(product *product, int *timed, assay_error *err
         TRY(status);
         timing timing;
         audit audit;
-        TRY(time_work(rig->device, &(timed_work){.enqueue = product_run, .after = product_check, .context = product},
+        TRY(time_work(rig->device,
+                      &(timed_work){.enqueue = product_run,
+                                    .after = product_check,
+                                    .may_have_threads = backend->origin != PLUGIN_OWN,
+                                    .context = product},
                       &timing, error));
         TRY(product_audit(product, &audit, error));
         ++*timed;

@@ -69,9 +69,9 @@ template <class Format> struct row_part {
         read(x, plan.step[X], filler, [](wide &value, wide element) { value = element; });
     }
 
-    DEVICE void store(const row_plan &plan) const {
+    DEVICE void store(const row_plan &plan, wide scale = 1) const {
         int64_t step = plan.step[OUT];
-        auto rounded = [&](int slot) { return pack_of<Format>([&](int i) { return values[slot][i]; }); };
+        auto rounded = [&](int slot) { return pack_of<Format>([&](int i) { return values[slot][i] * scale; }); };
         if (is_whole(out, step)) {
 #pragma unroll
             for (int slot = 0; slot < PACKS; slot++)
@@ -129,8 +129,7 @@ __global__ void __launch_bounds__(BLOCK) softmax_kernel(row_plan plan, Bits *out
                 row.load(plan, chunk, lowest<wide>());
                 row.each(exponential);
             }
-            row.each([&](int slot, int i) { row.values[slot][i] *= scale; });
-            row.store(plan);
+            row.store(plan, scale);
         }
     }
 }
