@@ -103,9 +103,12 @@ template <class Real> DEVICE Real team_sum(teams team, Real own) {
     return team.reduce(own, [](Real a, Real b) { return a + b; });
 }
 
+// As many blocks as the registers allow without spilling. The compiler would settle for fewer.
+template <class Bits> constexpr int SOFTMAX_BLOCKS = sizeof(Bits) == 2 ? 3 : sizeof(Bits) == 4 ? 5 : 4;
+
 // The maximum ignores NaN. A NaN, +inf, or a row of -inf makes an exponential NaN, and through the sum the whole row.
 template <class Format, class Bits = typename Format::bits>
-__global__ void __launch_bounds__(BLOCK) softmax_kernel(row_plan plan, Bits *out, const Bits *x) {
+__global__ void LAUNCH_BOUNDS(BLOCK, SOFTMAX_BLOCKS<Bits>) softmax_kernel(row_plan plan, Bits *out, const Bits *x) {
     using wide = typename Format::wide;
     for (int64_t block = blockIdx.x; block < plan.blocks; block += gridDim.x) {
         row_part<Format> row(plan, block, out, x);

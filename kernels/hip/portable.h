@@ -25,7 +25,12 @@
 #define GPU_DRIVER_FILE "/dev/nvidiactl"
 #define GPU_TARGET_VARIABLE "CUDA_ARCH"
 #define GPU_MAPS_MEMORY
+#if __CUDA_ARCH__ == 750 // Turing holds only 1,024 threads
+#define LAUNCH_BOUNDS(threads, resident_blocks)                                                                        \
+    __launch_bounds__(threads, (threads) * (resident_blocks) > 1024 ? 1024 / (threads) : (resident_blocks))
+#else
 #define LAUNCH_BOUNDS(threads, resident_blocks) __launch_bounds__(threads, resident_blocks)
+#endif
 
 #define hipDeviceAttributeMemoryBusWidth cudaDevAttrGlobalMemoryBusWidth
 #define hipDeviceAttributeMemoryClockRate cudaDevAttrMemoryClockRate

@@ -45,7 +45,7 @@ template <class Reducer> struct reduction_job {
 };
 
 // A team for each share of a row. Terms that are contiguous need no search, and with the registers that this saves,
-// twice as many threads are resident.
+// more threads are resident.
 template <class Reducer, bool contiguous, class Job = reduction_job<Reducer>>
 __global__ void __launch_bounds__(BLOCK)
     along_terms_kernel(Job job, device_nest<2> rows, packed_nest<2, Job::width> terms, teams team, divisor row_blocks) {
@@ -169,7 +169,7 @@ reduction_plan plan_of(const assay_call *call) {
         int64_t packs = count_packs(plan.terms, width);
         plan.team = teams_of(divide_up(packs, LOADS));
         plan.groups = divide_up(nest_count(&plan.rows), plan.team.in_block());
-        wanted = 4 * resident_threads(call) / BLOCK;
+        wanted = 6 * resident_threads(call) / BLOCK;
         useful = packs / (int64_t{BLOCK} * PACKS_PER_SHARE);
     }
     plan.shares = std::clamp<int64_t>(std::min(wanted / std::max<int64_t>(plan.groups, 1), useful), 1, MOST_SHARES);
