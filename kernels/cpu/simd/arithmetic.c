@@ -94,13 +94,24 @@ MAP(relu, a < 0 ? 0 : a)
 // Enough partial results to hide the latency of an addition.
 #define PARTIALS (4 * LANES)
 
+// A Xeon's core reads a third faster when it is told what comes. An EPYC with AVX2 gets slower.
+#define FETCHES_AHEAD (VECTOR_BYTES == 64)
+
+static inline void fetch_ahead_of(const number *partials) {
+    enum { DISTANCE = 8192, LINE = 64, INTO_SECOND_LEVEL = 2 };
+    for (size_t byte = 0; FETCHES_AHEAD && byte < PARTIALS * sizeof(number); byte += LINE)
+        __builtin_prefetch((const char *)partials + DISTANCE + byte, 0, INTO_SECOND_LEVEL);
+}
+
 SPECIALISED void fold(map_name name, number *total, const number *x, int64_t count) {
     int64_t done = 0;
     number result = name == MAP_ADD ? 0 : *total;
     if (count >= PARTIALS) {
         number partial[PARTIALS];
         memcpy(partial, x, sizeof partial);
+        fetch_ahead_of(x);
         for (done = PARTIALS; done + PARTIALS <= count; done += PARTIALS) {
+            fetch_ahead_of(x + done);
 #pragma omp simd
             for (int64_t i = 0; i < PARTIALS; i++)
                 partial[i] = combine(name, partial[i], x[done + i]);
@@ -220,6 +231,7 @@ static void layernorm(void *out, const void *x, const void *weight, const void *
 const arithmetic TYPED(arithmetic) = {
     .dtype = NUMBER_DTYPE,
     .bytes = sizeof(number),
+    .folds_fetch_ahead = FETCHES_AHEAD,
     .fold = {[MAP_ADD] = fold_add, [MAP_MINIMUM] = fold_minimum, [MAP_MAXIMUM] = fold_maximum},
     .convert =
         {[TO_F32] = to_f32, [TO_F64] = to_f64, [TO_I64] = to_i64, [TO_ODD_F32] = to_odd_f32, [TO_TRUTH] = to_truth},

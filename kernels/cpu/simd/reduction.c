@@ -39,13 +39,14 @@ static void write_totals(const reduction_job *job, const walk *rows, void *total
     write_run(&job->out, rows->offset[0], rows->stride[0], rows->count, totals);
 }
 
-// Long rows are read at several places in turn, since a core fetches further ahead on several streams than on one.
+// Long rows are read at several places in turn, since by itself a core fetches further on several streams than on one.
 static scalar fold_terms(const reduction_job *job, int64_t row_offset, int64_t first, int64_t end) {
     enum { STREAMS = 4, LONG = 1 << 16 };
     scalar total = {0};
     run_buffer buffer;
     walk runs[STREAMS];
-    int streams = end - first < LONG ? 1 : STREAMS;
+    bool fetched = job->x.arithmetic->folds_fetch_ahead && job->x.storage.native && inner_step(&job->terms, 1) == 1;
+    int streams = end - first < LONG || fetched ? 1 : STREAMS;
     int64_t part = (end - first) / streams;
     for (int i = 0; i < streams; i++)
         runs[i] = walk_over(&job->terms, first + i * part, i + 1 < streams ? first + (i + 1) * part : end, RUN);

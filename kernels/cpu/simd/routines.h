@@ -92,6 +92,7 @@ typedef struct arithmetic {
     int64_t bytes;
     map_loop *map[MAP_COUNT];
     fold_loop *fold[MAP_MAXIMUM + 1];
+    bool folds_fetch_ahead; // they ask for the memory that follows their run
     void (*convert[CONVERSION_COUNT])(void *out, const void *x, int64_t count);
     // Raises `best` to the run's maximum and says where that first is, or gives -1 if the run does not beat `best`.
     int64_t (*improve)(void *best, const void *x, int64_t count);
