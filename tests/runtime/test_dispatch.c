@@ -179,3 +179,10 @@ TEST(a_program_builds_a_shape_error) {
     REFUSED(assay_shape_error(error, ASSAY_OK, "mine", SHAPE(ASSAY_F32, 2), SHAPE(ASSAY_F32, 3)), ASSAY_BAD_INPUT,
             "no category");
 }
+
+TEST(only_a_gpu_has_a_stream) {
+    const char *name = assay_context_name(self->device);
+    bool is_gpu = strncmp(name, "cuda", 4) == 0 || strncmp(name, "hip", 3) == 0;
+    REQUIRE(!assay_context_stream(self->host));
+    REQUIRE(!is_gpu || assay_context_stream(self->device));
+}

@@ -24,6 +24,7 @@ ASSAY_EXPORT assay_status assay_context_open(assay_runtime *runtime, const char 
                                              assay_error *error);
 ASSAY_EXPORT const char *assay_context_name(const assay_context *context);
 ASSAY_EXPORT const assay_device_facts *assay_context_facts(const assay_context *context);
+// The cudaStream_t or hipStream_t on which the context works; NULL on the host.
 ASSAY_EXPORT void *assay_context_stream(const assay_context *context);
 // Waits for all work on the stream. Ops that are still in a queue are not on it.
 ASSAY_EXPORT assay_status assay_wait(assay_context *context, assay_error *error);
