@@ -104,7 +104,7 @@ template <class Real> DEVICE Real team_sum(teams team, Real own) {
 }
 
 // As many blocks as the registers allow without spilling. The compiler would settle for fewer.
-template <class Bits> constexpr int SOFTMAX_BLOCKS = sizeof(Bits) == 2 ? 3 : sizeof(Bits) == 4 ? 5 : 4;
+template <class Bits> [[maybe_unused]] constexpr int SOFTMAX_BLOCKS = sizeof(Bits) == 2 ? 3 : sizeof(Bits) == 4 ? 5 : 4;
 
 // The maximum ignores NaN. A NaN, +inf, or a row of -inf makes an exponential NaN, and through the sum the whole row.
 template <class Format, class Bits = typename Format::bits>
