@@ -37,7 +37,7 @@ def test_bench_holds_the_cases_that_the_baseline_has(cards):
 def test_the_repro_of_a_slow_case_is_slow_again(cards):
     cards.check("good")
     run = cards.check("now", "--baseline", "good", faults="slow=0.1")
-    assert "10.0% slower than the baseline, where 5.0% is allowed" in run.stdout
+    assert "10.0% slower than the baseline, where 5.1% is allowed" in run.stdout
     repro = shlex.split(run.results[0]["failure"]["repro"])
     assert [cards.run(repro, "assay-reports", faults=f"slow={factor - 1}").status for factor in (1.1, 1)] == [4, 0]
 
@@ -45,6 +45,12 @@ def test_the_repro_of_a_slow_case_is_slow_again(cards):
 def test_measured_noise_widens_the_allowance(cards):
     edit(cards.check("good"), lambda report: report["results"][0].update(noise=0.12))
     assert cards.check("now", "--baseline", "good", faults="slow=0.1").codes == ["pass", "slow"]
+
+
+@pytest.mark.parametrize(("microseconds", "status"), [(11.6, 0), (12.4, 0), (12.6, 4)])
+def test_a_brief_case_may_drift_by_two_microseconds(cards, microseconds, status):
+    cards.check("good", faults="brief")
+    assert cards.check("now", "--baseline", "good", faults=f"brief slow={microseconds / 10 - 1}").status == status
 
 
 def test_wrong_outranks_slow_and_is_no_baseline(cards):
@@ -104,8 +110,8 @@ def test_a_fleet_is_a_baseline_for_its_own_cards_and_for_new_ones(cards):
     [
         ({}, 0, "NO REGRESSION"),
         ({"CARD_DRIVER": "Simulator 3.0"}, 0, "driver Simulator 2.0 Simulator 3.0"),
-        ({"faults": "slow=-0.5"}, 0, "2.00 us 1.00 us 100.0% faster"),
-        ({"faults": "slow=0.1"}, 4, "plain: add f32 a=7 b=7 2.00 us 2.20 us 10.0% slower"),
+        ({"faults": "slow=-0.5"}, 0, "2.00 ms 1.00 ms 100.0% faster"),
+        ({"faults": "slow=0.1"}, 4, "plain: add f32 a=7 b=7 2.00 ms 2.20 ms 10.0% slower"),
         ({"faults": "slow=0.1", "CARD_MODEL": "Card Two"}, 0, "10.0% slower, on another model"),
         ({"faults": "bad-add"}, 1, "add f32 a=7 b=7 fill=signed timed pass wrong"),
         ({"sizes": "7,8"}, 3, "add f32 a=1000 b=1000 fill=signed timed pass absent"),

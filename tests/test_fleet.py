@@ -43,7 +43,7 @@ def test_each_card_of_a_node_gets_its_own_verdict(cards):
     run = cards.check("out", device="card:all", CARDS=6, faults="slow=0.1@1 bad-add@2 unusable@3 slow=0.03@4")
     assert run.status == 1 and run.codes == ["pass", "slow", "wrong", "inconclusive", "pass", "pass"]
     assert uuids(run) == [f"GPU-0000-000{number}" for number in (0, 1, 2, 4, 5)]
-    assert "2.20005 us against 2.03004" in run.results[1]["reason"] and "median of 4 cards" in run.results[1]["reason"]
+    assert "2200 us against 2030" in run.results[1]["reason"] and "median of 4 cards" in run.results[1]["reason"]
     assert "does not answer" in run.junit.find(".//error").get("message") and run.junit.get("failures") == "2"
     assert "out[6]" in (run.out / "card-2/report.html").read_text() and drained(run) == os.uname().nodename
 

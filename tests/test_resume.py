@@ -56,7 +56,7 @@ def test_after_sigkill_only_the_rest_is_run(cards):
         journal.write(',\n{"case": "add f32 a=7 b=7 fill=signed timed", "sui')
     run = cards.check("out", "--resume", sizes=SIZES, faults="slow=1@0")
     assert run.status == 0 and [result["case"] for result in run.results] == CASES
-    assert [round(result["time_us"]) for result in run.results] == [2] * 6 + [4] * 6
+    assert [round(result["time_us"]) for result in run.results] == [2000] * 6 + [4000] * 6
     assert sorted(os.listdir(run.out)) == FILES and "It resumes a run" in run.stdout and run.report["ceilings"]
 
 

@@ -3,6 +3,10 @@
 
 #include "results/access.h"
 
+// On a sound H100 or H200, a short kernel's median moves by up to 1.6 us from one process to the next, however steady
+// the samples of each are.
+static const double DRIFT_US = 2;
+
 bool speed_is_time(speed speed) {
     return strcmp(speed.unit, TIME_UNIT) == 0;
 }
@@ -12,7 +16,8 @@ double speed_slowdown(speed now, speed usual) {
 }
 
 double speed_allowance(speed now, speed usual, double tolerance) {
-    return tolerance + (fmax(now.noise, 0) + fmax(usual.noise, 0)) / 2;
+    double drift = speed_is_time(usual) ? DRIFT_US / usual.value : 0;
+    return tolerance + (fmax(now.noise, 0) + fmax(usual.noise, 0)) / 2 + drift;
 }
 
 bool speed_is_too_low(speed now, speed usual, double tolerance) {

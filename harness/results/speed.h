@@ -20,7 +20,8 @@ typedef struct speed {
 bool speed_is_time(speed speed);
 // How much longer the same work takes: 0.1 is 10% slower, and a faster speed gives less than 0.
 double speed_slowdown(speed now, speed usual);
-// The slowdown that is borne: the tolerance, and the way from each median to its nearer quartile.
+// The slowdown that is borne: the tolerance, the way from each median to its nearer quartile, and for a time the
+// drift between processes.
 double speed_allowance(speed now, speed usual, double tolerance);
 bool speed_is_too_low(speed now, speed usual, double tolerance);
 

@@ -1,6 +1,7 @@
 // The backend `plain` of the device `card`: add of f32, matmul of matrices, and a softmax that is always wrong.
 // Its faults:
 //   bad-add       add's last element is wrong
+//   brief         add takes 10 us, not 2 ms
 //   flips         of each million elements of products, one has its lowest bit flipped
 //   bad-operand   one pair of inputs in 16 gives a wrong product
 //   narrow        sums of halves keep 16 bits
@@ -17,7 +18,7 @@
 
 enum { LONGEST_ROW = 256, FLIPS_EVERY = 1000000 };
 // So slow that a soak of half a minute is a hundred products.
-static const double FLOPS_PER_SECOND = 1.6e7, LAUNCH_SECONDS = 2e-6;
+static const double FLOPS_PER_SECOND = 1.6e7, ADD_SECONDS = 2e-3, BRIEF_SECONDS = 1e-5;
 
 static assay_status supports_add(const assay_call *call, assay_error *error) {
     int64_t count = assay_element_count(call->outputs[0]);
@@ -48,7 +49,7 @@ static assay_status add(const assay_call *call, assay_error *error) {
         out[i] = a[i] + b[i];
     if (count && has("bad-add"))
         out[count - 1] += 1;
-    spend(LAUNCH_SECONDS + 12.0 * (double)count / BYTES_PER_SECOND);
+    spend((has("brief") ? BRIEF_SECONDS : ADD_SECONDS) + 12.0 * (double)count / BYTES_PER_SECOND);
     return ASSAY_OK;
 }
 
