@@ -73,12 +73,21 @@ def test_a_catch_shows_what_the_common_rules_say(build, tmp_path):
     assert "1 of 1 faults caught" in done.stdout
 
 
-def test_a_miss_fails_the_run(build, tmp_path):
+def test_a_miss_fails_the_run_though_a_catch_is_recorded(build, tmp_path):
+    assert ("MATMUL_TF32", "cpu") in score.read_catches()
     suite = tmp_path / "one.suite"
     suite.write_text("matmul f32 a=63x64 b=64x64 fill=signed\n")
     done = run_score(build, "--suite", suite, "--only", "MATMUL_TF32")
     assert done.returncode == 1
     assert "MISSED MATMUL_TF32" in done.stdout
+
+
+def test_a_recorded_catch_that_passes_is_followed_by_the_search(build, monkeypatch):
+    fault = next(fault for fault in score.read_corpus(["cpu"]) if fault.name == "MATMUL_TF32")
+    harmless, telling = (f"matmul f32 a={rows}x64 b=64x64 fill=signed" for rows in (63, 64))
+    monkeypatch.setattr(score, "read_catches", lambda: {(fault.name, "cpu"): harmless})
+    assert score.score_fault(fault, build, ["unused"], [harmless]).verdict == "MISSED"
+    assert score.score_fault(fault, build, ["unused"], [harmless, telling]).case == telling
 
 
 def test_a_case_that_fails_without_the_fault_is_no_catch(build, tmp_path):

@@ -3,6 +3,8 @@
 FAULT_PLUGINS := $(BUILD)/tests/faults
 RIGHT_SOURCES := $(wildcard tests/faults/right/*.c)
 $(BUILD)/objects/tests/faults/%.o: COMMON_FLAGS += -Ikernels
+# -O3 takes the tests of style and dtype out of the loops.
+$(call objects,$(RIGHT_SOURCES)): PART_FLAGS = -O3
 
 $(FAULT_PLUGINS)/cpu.so: $(call objects,$(wildcard tests/faults/*.c))
 	$(link_plugin)

@@ -17,6 +17,7 @@ from typing import Any
 from rules import RULES, rules_pass_file
 
 Result = dict[str, Any]
+CATCHES = Path(__file__).with_name("catches.tsv")
 RIGHT_OPS = ("matmul", "conv2d", "sum", "mean", "softmax", "layernorm", "sigmoid", "gelu")
 
 
@@ -71,17 +72,33 @@ def list_cases(build: Path, device: str, suite: list[str]) -> list[str]:
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         sys.exit(f"assay could not list the cases for {device} (status {done.returncode})\n{done.stderr}")
-    return done.stdout.splitlines(keepends=True)
+    return done.stdout.splitlines()
+
+
+def read_catches() -> dict[tuple[str, str], str]:
+    rows = (line.split("\t") for line in CATCHES.read_text().splitlines())
+    return {(name, device): case for name, device, case in rows}
+
+
+def record_catches(scores: dict[Fault, Score]) -> None:
+    found = {(fault.name, fault.device): score.case for fault, score in scores.items() if score.verdict == "caught"}
+    rows = sorted((read_catches() | found).items())
+    CATCHES.write_text("".join(f"{name}\t{device}\t{case}\n" for (name, device), case in rows))
 
 
 def score_fault(fault: Fault, build: Path, suite: list[str], cases: list[str]) -> Score:
     plugin = fault.device.partition(":")[0]
+    cases = [case for case in cases if case.startswith(f"{fault.op} ")]
+    # The recorded case only saves the search: it counts if the suite has it, and if it fails now.
+    recorded = read_catches().get((fault.name, fault.device))
     with tempfile.TemporaryDirectory() as out:
         own = Path(out, "own.suite")
-        own.write_text("".join(case for case in cases if case.startswith(f"{fault.op} ")))
         arguments = [str(own), *suite[1:], "--backend", "faulty", "--fail-fast", "--save-failures"]
-        failed = failures(check(build, out, fault.device, plugin, arguments, fault.name))
-        if not failed:
+        for attempt in [[recorded], cases] if recorded in cases else [cases]:
+            own.write_text("".join(f"{case}\n" for case in attempt))
+            if failed := failures(check(build, out, fault.device, plugin, arguments, fault.name)):
+                break
+        else:
             return Score("MISSED")
         failure = failed[0].get("failure", {})
         score = Score("caught", failure.get("check") or failed[0]["code"], failed[0]["case"])
@@ -143,6 +160,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", default="*", metavar="GLOB", help="faults by name; right-OP names the right kernels")
     parser.add_argument("--jobs", type=int, default=min(len(os.sched_getaffinity(0)), 16))
+    parser.add_argument("--record", action="store_true", help=f"keep each catch in {CATCHES.name}, to be tried first")
     options = parser.parse_args()
     devices = options.device or ["cpu"]
     faults = [fault for fault in read_corpus(devices) if fnmatch.fnmatchcase(fault.name, options.only)]
@@ -171,6 +189,8 @@ def main() -> int:
         print_right(right)
     if scores:
         print_totals(scores)
+    if options.record:
+        record_catches(scores)
     if right:
         print(f"{len(failures(right))} false alarms in {sum(result['status'] != 'skip' for result in right)} results")
     return int(bool(failures(right)) or any(score.verdict != "caught" for score in scores.values()))

@@ -67,26 +67,26 @@ double dot(const arithmetic *with, const double *a, const double *b, int64_t cou
     return sum;
 }
 
+static void unpack(view from, int64_t start, int64_t rows, int64_t row_step, int64_t count, int64_t step, double *to) {
+    for (int64_t row = 0; row < rows; row++)
+        assay_load(from.dtype, from.data, start + row * row_step, step, count, (assay_value *)to + row * count);
+}
+
 void run_sum(const assay_call *call, double *scratch) {
     arithmetic with = arithmetic_of(call);
     row_geometry geometry = row_geometry_of(call->outputs[0], call->inputs[0], assay_axes_of(call));
     view x = view_of(call->inputs[0]), out = view_of(call->outputs[0]);
-    int64_t count = nest_count(&geometry.terms), step = geometry.terms.stride[1][0];
+    const loop_nest *terms = &geometry.terms;
+    int inner = terms->rank ? terms->rank - 1 : 0;
+    int64_t count = nest_count(terms), run = terms->rank ? terms->extent[inner] : 1, step = terms->stride[1][inner];
     double divisor = is_op(call, "mean") ? rounded(&with, (double)count) : 1;
     for (int64_t row = 0, rows = nest_count(&geometry.rows); row < rows; row++) {
         int64_t start = nest_offset(&geometry.rows, 1, row);
-        for (int64_t k = 0; k < count; k++)
-            scratch[k] =
-                get(x, start + (geometry.terms.rank == 1 ? k * step : nest_offset(&geometry.terms, 1, k))).real;
+        for (int64_t k = 0; k < count; k += run)
+            unpack(x, start + nest_offset(terms, 1, k), 1, 0, run, step, scratch + k);
         double sum = dot(&with, scratch, NULL, count);
         put(out, nest_offset(&geometry.rows, 0, row), real(rounded(&with, sum / divisor)));
     }
-}
-
-static void unpack(view from, int64_t start, int64_t rows, int64_t row_step, int64_t count, int64_t step, double *to) {
-    for (int64_t row = 0; row < rows; row++)
-        for (int64_t k = 0; k < count; k++)
-            to[row * count + k] = get(from, start + row * row_step + k * step).real;
 }
 
 void run_matmul(const assay_call *call, double *scratch) {
