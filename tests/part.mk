@@ -17,7 +17,7 @@ $(TEST_PLUGINS): $(BUILD)/tests/%.so: $(BUILD)/objects/tests/plugins/%.o
 test-parts: cpu $(UNIT_TESTS) $(TEST_PLUGINS) $(VENV) $$(TEST_PARTS)
 test: test-parts
 	$(UNIT_TESTS)
-	ASSAY_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q $(PYTEST_ARGS)
+	ASSAY_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q --numprocesses=2 --dist=worksteal $(PYTEST_ARGS)
 
 FUZZ_SECONDS ?= 10
 FUZZERS := $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*.c))

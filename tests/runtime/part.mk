@@ -23,4 +23,4 @@ check-runtime: $(RUNTIME_TESTS) $(RUNTIME_EXAMPLES) $$(call parts,$$(WANTED_KIND
 # are as random as newer kernels make them.
 check-threads:
 	+@OMP_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 $(shell setarch -R true 2>/dev/null && echo setarch -R) \
-		$(MAKE) --no-print-directory check-runtime DEVICE=cpu BUILD=$(BUILD)/threads SANITIZE=thread CFLAGS='-O1 -g1'
+		$(MAKE) --no-print-directory check-runtime DEVICE=cpu BUILD=$(BUILD)/threads SANITIZE=thread CFLAGS='-Og -g1'

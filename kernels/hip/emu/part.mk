@@ -52,10 +52,11 @@ check-emulated: $(HARNESS) $(PLUGINS)/cpu.so $(PLUGINS)/cpu-reference.so $(PARTS
 	$(BUILD)/assay check --device emu64 --out $(BUILD)/reports $(ARGS) $(SUITE)
 
 check-sanitized:
-	+@$(MAKE) --no-print-directory check-emulated BUILD=$(BUILD)/sanitized SANITIZE=address,undefined CXXFLAGS='-O1 -g1'
+	+@$(MAKE) --no-print-directory check-emulated BUILD=$(BUILD)/sanitized SANITIZE=address,undefined \
+		CFLAGS='-Og -g1' CXXFLAGS='-Og -g1'
 
 coverage:
 	@find $(BUILD)/coverage -name '*.gcda' -delete 2>/dev/null || true
-	+@$(MAKE) --no-print-directory check-emulated BUILD=$(BUILD)/coverage COVERAGE_FLAGS=--coverage CXXFLAGS=-O1 \
-		SUITE=suites/emulator.suite
+	+@$(MAKE) --no-print-directory check-emulated BUILD=$(BUILD)/coverage COVERAGE_FLAGS=--coverage \
+		CFLAGS=-Og CXXFLAGS=-O1 SUITE=suites/emulator.suite
 	@gcov --stdout $(BUILD)/coverage/objects/kernels/hip/*.gcno | awk -v least=95 -f kernels/hip/emu/coverage.awk
