@@ -70,10 +70,11 @@ static void fit_axes(const chart *chart, axis *x, axis *y) {
 
 static phrase tick_label(const axis *axis, double tick) {
     double value = axis->is_logarithmic ? pow(10, tick) : fabs(tick) < axis->step / 2 ? 0 : tick;
+    static const char *const prefixes[] = {"", "k", "M", "G", "T"};
     int thousands = 0;
     for (; fabs(value) >= (axis->is_logarithmic ? 999.5 : 1e5) && thousands < 4; thousands++)
         value /= 1000;
-    return phrase_of("%g%.1s", value, thousands ? &"kMGT"[thousands - 1] : "");
+    return phrase_of("%g%s", value, prefixes[thousands]);
 }
 
 static void draw_text(markup *markup, const char *class_name, double x, double y, const char *text) {
