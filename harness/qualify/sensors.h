@@ -28,6 +28,11 @@ typedef enum gauge {
     // A link saves power when it is idle, so these are read throughout.
     GAUGE_LINK_GENERATION,
     GAUGE_LINK_WIDTH,
+    // The links to other cards, NVLink or xGMI. The errors are counts, summed over the links.
+    GAUGE_GPU_LINKS_UP,
+    GAUGE_GPU_LINKS_DOWN,    // only those that are known to be wired, and so should be up
+    GAUGE_GPU_LINK_REPLAYS,  // errors that the link corrected, or cured by sending a packet again
+    GAUGE_GPU_LINK_FAILURES, // errors that were not corrected, and times that a link had to be trained again
     GAUGE_COUNT
 } gauge;
 
