@@ -11,6 +11,40 @@
 #define HOPPER(instruction) instruction
 #endif
 
+// The copy engine and wgmma swizzle lines of this length: the 16 bytes number i of line r lie at i ^ r % 8.
+constexpr int LINE_BYTES = 128;
+
+// Gives up registers, or takes those that others have given up. All four warps of a group call it. The kernel needs
+// __launch_bounds__(threads, 1), and each group's whole role must be one branch of an `if`.
+template <int Count> __device__ __forceinline__ void lower_registers() {
+    asm volatile(HOPPER("setmaxnreg.dec.sync.aligned.u32 %0;")::"n"(Count));
+}
+template <int Count> __device__ __forceinline__ void raise_registers() {
+    asm volatile(HOPPER("setmaxnreg.inc.sync.aligned.u32 %0;")::"n"(Count));
+}
+
+// The barriers 1 to 15, for some of a block's warps. `threads` counts those that wait and those that only arrive.
+__device__ __forceinline__ void sync_named(int barrier, int threads) {
+    asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+__device__ __forceinline__ void arrive_named(int barrier, int threads) {
+    asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+// Stores four 8x8 matrices of halves, as load_matrices loads them.
+template <bool Transposed> __device__ __forceinline__ void store_matrices(void *row, const uint32_t (&from)[4]) {
+#define STORE_MATRICES(form)                                                                                           \
+    asm volatile(                                                                                                      \
+        HOPPER("stmatrix.sync.aligned.m8n8.x4" form ".shared.b16 [%0], {%1, %2, %3, %4};")::"r"(shared_address(row)),  \
+        "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3])                                                         \
+        : "memory")
+    if constexpr (Transposed)
+        STORE_MATRICES(".trans");
+    else
+        STORE_MATRICES("");
+#undef STORE_MATRICES
+}
+
 // sums[16, 8] += a[16, 8] b[8, 8], over a warp. Lane 4r + c holds terms c and c + 4 of rows r and r + 8 of a, in the
 // order of a's columns, and the same terms of column r of b. The sums lie as those of the halves do.
 __device__ __forceinline__ void multiply_add(double (&sums)[4], const double (&a)[4], const double (&b)[2]) {
@@ -47,6 +81,10 @@ struct phase_barrier {
                      : "memory");
     }
 
+    __device__ __forceinline__ void arrive() {
+        asm volatile(HOPPER("mbarrier.arrive.shared::cta.b64 _, [%0];")::"r"(shared_address(this)) : "memory");
+    }
+
     // Arrives at this barrier's twin in one of the cluster's blocks.
     __device__ __forceinline__ void arrive_in(int block) {
         asm volatile(HOPPER("{ .reg .b32 twin; mapa.shared::cluster.u32 twin, %0, %1;"
@@ -75,7 +113,27 @@ __device__ __forceinline__ void fetch_box(void *to, const CUtensorMap &map, int3
                  : "memory");
 }
 
-// The same to both blocks of a cluster of two.
+__device__ __forceinline__ void fetch_box(void *to, const CUtensorMap &map, int4 corner, phase_barrier *done) {
+    asm volatile(HOPPER("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
+                        "[%0], [%1, {%2, %3, %4, %5}], [%6];")::"r"(shared_address(to)),
+                 "l"(&map), "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(corner.w), "r"(shared_address(done))
+                 : "memory");
+}
+
+// Starts the copy of a multiple of 16 aligned bytes to shared memory.
+__device__ __forceinline__ void fetch_bytes(void *to, const void *from, int bytes, phase_barrier *done) {
+    asm volatile(HOPPER("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];")::"r"(
+                     shared_address(to)),
+                 "l"(from), "r"(bytes), "r"(shared_address(done))
+                 : "memory");
+}
+
+// Fetches a map itself ahead of its first use.
+__device__ __forceinline__ void prefetch_map(const CUtensorMap &map) {
+    asm volatile(HOPPER("prefetch.tensormap [%0];")::"l"(&map) : "memory");
+}
+
+// Starts the copy of a box to both blocks of a cluster of two.
 __device__ __forceinline__ void fetch_box_for_pair(void *to, const CUtensorMap &map, int3 corner, phase_barrier *done) {
     asm volatile(
         HOPPER("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
@@ -92,59 +150,16 @@ __device__ __forceinline__ void store_box(const CUtensorMap &map, int3 corner, c
                  : "memory");
 }
 
+__device__ __forceinline__ void store_box(const CUtensorMap &map, int4 corner, const void *from) {
+    asm volatile(HOPPER("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4}], [%5];"
+                        "cp.async.bulk.commit_group;")::"l"(&map),
+                 "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(corner.w), "r"(shared_address(from))
+                 : "memory");
+}
+
 // Waits until all but this thread's latest stores have read their boxes.
 template <int Pending> __device__ __forceinline__ void wait_for_stores() {
     asm volatile(HOPPER("cp.async.bulk.wait_group.read %0;")::"n"(Pending) : "memory");
-}
-
-// A warp's 16 rows of the 64x256 sums of a group of four warps, as pieces of 16x8 that lie as those of mma do.
-using group_sums = float[32][4];
-
-#define FOUR_SUMS(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
-#define SIXTEEN_SUMS(i) FOUR_SUMS(i), FOUR_SUMS(i + 1), FOUR_SUMS(i + 2), FOUR_SUMS(i + 3)
-#define HALF_OF_SUMS(i) SIXTEEN_SUMS(i), SIXTEEN_SUMS(i + 4), SIXTEEN_SUMS(i + 8), SIXTEEN_SUMS(i + 12)
-#define WITH_SUMS(instruction, ...)                                                                                    \
-    asm volatile(HOPPER(instruction) : HALF_OF_SUMS(0), HALF_OF_SUMS(16) : __VA_ARGS__ : "memory")
-#define TEN_NAMES(tens)                                                                                                \
-    "%" #tens "0, %" #tens "1, %" #tens "2, %" #tens "3, %" #tens "4, %" #tens "5, %" #tens "6, %" #tens "7, %" #tens  \
-    "8, %" #tens "9, "
-#define FORTY_NAMES(a, b, c, d) TEN_NAMES(a) TEN_NAMES(b) TEN_NAMES(c) TEN_NAMES(d)
-#define LAST_NAMES "%120, %121, %122, %123, %124, %125, %126, %127"
-#define NAMES_OF_SUMS FORTY_NAMES(, 1, 2, 3) FORTY_NAMES(4, 5, 6, 7) FORTY_NAMES(8, 9, 10, 11) LAST_NAMES
-
-constexpr int BOX_SIDE = 64, BOX_BYTES = 2 * BOX_SIDE * BOX_SIDE;
-
-// How wgmma finds an operand in boxes of 64x64 halves that follow each other, each of lines of 128 swizzled bytes. In
-// units of 16 bytes: the address, the distance between boxes (unused where lines run along k), and that between groups
-// of eight lines. `first_k` is a multiple of 16.
-template <bool LinesAlongK> __device__ __forceinline__ uint64_t describe_boxes(const void *boxes, int first_k) {
-    uint32_t address = shared_address(boxes) + 2 * first_k * (LinesAlongK ? 1 : BOX_SIDE);
-    return (address & 0x3ffff) / 16 | uint64_t{LinesAlongK ? 1 : BOX_BYTES / 16} << 16 | uint64_t{1024 / 16} << 32 |
-           uint64_t{1} << 62;
-}
-
-// Starts sums[64, 256] = a[64, 64] b[64, 256] + (adds ? sums : 0), over a group of four warps. a is one box, b four.
-template <assay_dtype Dtype, bool AAlongK, bool BAlongK>
-__device__ __forceinline__ void start_products(group_sums &sums, const void *a, const void *b, bool adds) {
-#define GROUP_MULTIPLY_ADD(type)                                                                                       \
-    WITH_SUMS("{ .reg .pred adds; setp.ne.b32 adds, %130, 0; wgmma.mma_async.sync.aligned.m64n256k16.f32." type        \
-              "." type " {" NAMES_OF_SUMS "}, %128, %129, adds, 1, 1, %131, %132; }",                                  \
-              "l"(describe_boxes<AAlongK>(a, first_k)), "l"(describe_boxes<BAlongK>(b, first_k)),                      \
-              "r"(int{adds || first_k > 0}), "n"(int{!AAlongK}), "n"(int{!BAlongK}))
-    WITH_SUMS("wgmma.fence.sync.aligned;", );
-#pragma unroll
-    for (int first_k = 0; first_k < BOX_SIDE; first_k += 16)
-        if constexpr (Dtype == ASSAY_F16)
-            GROUP_MULTIPLY_ADD("f16");
-        else
-            GROUP_MULTIPLY_ADD("bf16");
-    WITH_SUMS("wgmma.commit_group.sync.aligned;", );
-#undef GROUP_MULTIPLY_ADD
-}
-
-// Waits for all but the latest products that were started.
-template <int Pending> __device__ __forceinline__ void wait_for_products(group_sums &sums) {
-    WITH_SUMS("wgmma.wait_group.sync.aligned %128;", "n"(Pending));
 }
 
 #endif

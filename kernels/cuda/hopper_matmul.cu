@@ -4,16 +4,17 @@
 // cluster, and each fetches half of b for both, which spares L2 a third of the traffic. Results leave through the copy
 // engine too, while the next tile is under way.
 #include "hip/nest.h"
-#include "hopper.cuh"
 #include "kernels.h"
+#include "wgmma.cuh"
 #include <cuda_bf16.h>
 
 namespace {
 
+constexpr int BOX_SIDE = 64, BOX_BYTES = BOX_SIDE * LINE_BYTES;
 constexpr int PAIR = 2, GROUPS = 2, B_BOXES = 4, STAGES = 4;
 constexpr int TILE_ROWS = GROUPS * BOX_SIDE, TILE_COLUMNS = B_BOXES * BOX_SIDE;
 constexpr int WARPS = 4 * GROUPS, THREADS = 32 * (WARPS + 1);
-constexpr int WARP_ROWS = 16, LINE_BYTES = 128;
+constexpr int WARP_ROWS = 16;
 constexpr int BAND = 8; // rows of pairs of tiles that run together, to share their operands in L2
 
 struct shared_memory {
@@ -73,7 +74,8 @@ template <bool AAlongK, bool BAlongK> DEVICE void fetch_tiles(const problem &wor
 
 // A warp sends its rows in boxes of 128 bytes a line, from two buffers in turn. `narrow` makes two outputs of two sums.
 template <class Narrow>
-DEVICE void store_rows(const group_sums &sums, const problem &work, shared_memory &shared, int3 tile, Narrow narrow) {
+DEVICE void store_rows(const group_sums<TILE_COLUMNS> &sums, const problem &work, shared_memory &shared, int3 tile,
+                       Narrow narrow) {
     using two_outputs = decltype(narrow(0, 0));
     constexpr int PIECES = LINE_BYTES / (4 * sizeof(two_outputs));
     int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
@@ -106,12 +108,13 @@ DEVICE void make_tiles(const problem &work, shared_memory &shared) {
         if (lane < PAIR)
             shared.drained[(turn - 1) % STAGES].arrive_in(lane);
     };
-    group_sums sums = {};
+    group_sums<TILE_COLUMNS> sums = {};
     for_each_tile(work, [&](int3 tile) {
         for (int step = 0; step < work.steps; step++, turn++) {
             auto &stage = shared.stages[turn % STAGES];
             shared.filled[turn % STAGES].wait(turn / STAGES % 2);
-            start_products<Dtype, AAlongK, BAlongK>(sums, stage.a[group], stage.b, step > 0);
+            start_products<Dtype, AAlongK, BAlongK>(sums, describe(stage.a[group], BOX_BYTES),
+                                                    describe(stage.b, BOX_BYTES), step > 0);
             wait_for_products<1>(sums);
             if (step > 0)
                 release_last_stage();

@@ -3,9 +3,14 @@
 #define KERNELS_CUDA_KERNELS_H
 
 #include "hip/portable.h"
+#include <vector>
 
 using run_step = assay_status(const assay_call *call, assay_error *error);
 using prepare_step = assay_status(const assay_call *call, assay_plan *plan, assay_error *error);
+
+// Each folder's table.cu lists its kernels. The first that takes a call gets it.
+using kernel_list = std::vector<assay_kernel>;
+kernel_list matmul_kernels(), conv_kernels(), attention_kernels();
 
 run_step run_matmul, run_hopper_matmul, run_widened_matmul, run_widened_conv2d;
 prepare_step prepare_matmul, prepare_hopper_matmul, prepare_widened_matmul, prepare_widened_conv2d;

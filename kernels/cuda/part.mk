@@ -10,12 +10,13 @@ $(TENSOR_CORE_PLUGIN).absent $(NVIDIA_PLUGIN).absent: WHY = $(NO_NVCC)
 else
 
 PARTS_cuda += $(TENSOR_CORE_PLUGIN).so
-$(TENSOR_CORE_PLUGIN).so: $(call cuda_objects,$(wildcard kernels/cuda/*.cu))
+TENSOR_CORE_OBJECTS := $(call cuda_objects,$(filter-out kernels/cuda/vendor/%,$(wildcard kernels/cuda/*.cu kernels/cuda/*/*.cu)))
+$(TENSOR_CORE_PLUGIN).so: $(TENSOR_CORE_OBJECTS)
 	$(link_cuda_plugin)
 
 # wgmma exists only in the target sm_90a, which takes the place of sm_90. A build for no card in particular has it too.
 ifneq ($(filter 90,$(or $(CUDA_NAMED),90)),)
-$(call cuda_objects,$(addprefix kernels/cuda/,burn.cu hopper_matmul.cu widened.cu)): CUDA_TARGET_FLAGS := \
+$(TENSOR_CORE_OBJECTS): CUDA_TARGET_FLAGS := \
 	$(filter-out %=sm_90 %=sm_90a,$(CUDA_TARGET_FLAGS)) -gencode=arch=compute_90a,code=sm_90a
 endif
 
