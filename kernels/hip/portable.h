@@ -1,4 +1,4 @@
-// Every difference between HIP, CUDA and the emulator. The sources use HIP's names and the helpers below.
+// What differs between HIP, CUDA and the emulator for a kernel. The sources use HIP's names and the helpers below.
 #ifndef KERNELS_HIP_PORTABLE_H
 #define KERNELS_HIP_PORTABLE_H
 
@@ -6,6 +6,7 @@
 
 #if defined(__HIP__)
 #include <hip/hip_runtime.h>
+#include <utility>
 
 #define GPU_KIND "hip"
 #define GPU_VENDOR "AMD"
@@ -87,12 +88,36 @@
 #include "emu/runtime.h"
 #endif
 
+#if defined(__HIP__)
+// Before ROCm 7, each call of the runtime overwrites the last error, even with success. So the first is kept here.
+inline thread_local hipError_t first_launch_error = hipSuccess;
+
+inline void keep_launch_error() {
+    if (first_launch_error == hipSuccess)
+        first_launch_error = hipPeekAtLastError();
+}
+
+// The error of the launches since it was last taken.
+inline hipError_t take_launch_error() {
+    keep_launch_error();
+    (void)hipGetLastError();
+    return std::exchange(first_launch_error, hipSuccess);
+}
+
+#elif defined(__CUDACC__)
+inline void keep_launch_error() {}
+
+inline hipError_t take_launch_error() {
+    return hipGetLastError();
+}
+#endif
+
 #ifndef GPU_EMULATED
 // Turns the runtime's answer to `what` into a status. The runtime then forgets it, unless it has ruined the context.
 inline assay_status gpu_status(hipError_t result, const char *what, assay_error *error) {
     if (result == hipSuccess)
         return ASSAY_OK;
-    (void)hipGetLastError();
+    (void)take_launch_error();
     if (result == hipErrorNoBinaryForGpu || result == hipErrorInvalidDeviceFunction)
         return assay_fail(error, ASSAY_DEVICE_FAULT, "%s: %s; rebuild with " GPU_TARGET_VARIABLE "= set for this card",
                           what, hipGetErrorString(result));
@@ -103,11 +128,12 @@ inline assay_status gpu_status(hipError_t result, const char *what, assay_error 
 template <class... Parameters, class... Arguments>
 void launch(void *stream, void (*kernel)(Parameters...), dim3 grid, dim3 block, const Arguments &...arguments) {
     kernel<<<grid, block, 0, static_cast<hipStream_t>(stream)>>>(arguments...);
+    keep_launch_error();
 }
 
 // Whether the launches since the last such question were accepted.
 inline assay_status launch_status(const assay_call *call, assay_error *error) {
-    return gpu_status(hipGetLastError(), call->op ? call->op : "launch", error);
+    return gpu_status(take_launch_error(), call->op ? call->op : "launch", error);
 }
 
 // The block's one shared object of this type. It stands for __shared__, which the emulator could not poison.
@@ -145,25 +171,13 @@ __device__ __forceinline__ uint16_t float_to_half(float value) {
     return __builtin_bit_cast(uint16_t, static_cast<_Float16>(value));
 }
 
-// The counter ticks at 25 MHz on some cards and at 100 MHz on others, where this clock therefore runs fast.
-__device__ __forceinline__ int64_t clock_nanoseconds() {
+// clock_hertz() of device/facts.h gives its rate.
+__device__ __forceinline__ int64_t clock_ticks() {
 #ifdef __HIP_DEVICE_COMPILE__
-    return wall_clock64() * 40;
+    return wall_clock64();
 #else
     return 0; // the host's pass parses device code, but is not shown the counter
 #endif
-}
-
-inline void describe_card(int index, const hipDeviceProp_t &card, assay_device_facts *facts) {
-    snprintf(facts->architecture, sizeof facts->architecture, "%.*s", static_cast<int>(strcspn(card.gcnArchName, ":")),
-             card.gcnArchName);
-    hipUUID uuid;
-    if (hipDeviceGetUuid(&uuid, index) == hipSuccess)
-        snprintf(facts->uuid, sizeof facts->uuid, "GPU-%.16s", uuid.bytes);
-}
-
-template <size_t capacity> void describe_version(int version, char (&text)[capacity]) {
-    snprintf(text, capacity, "HIP %d.%d", version / 10000000, version / 100000 % 100);
 }
 
 #elif defined(__CUDACC__)
@@ -184,23 +198,10 @@ __device__ __forceinline__ uint16_t float_to_half(float value) {
     return __half_as_ushort(__float2half_rn(value));
 }
 
-__device__ __forceinline__ int64_t clock_nanoseconds() {
+__device__ __forceinline__ int64_t clock_ticks() {
     int64_t now;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
     return now;
-}
-
-inline void describe_card(int, const hipDeviceProp_t &card, assay_device_facts *facts) {
-    snprintf(facts->architecture, sizeof facts->architecture, "sm_%d%d", card.major, card.minor);
-    char *end = stpcpy(facts->uuid, "GPU");
-    for (int i = 0; i < 16; i++) {
-        bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
-        end += snprintf(end, 4, starts_group ? "-%02x" : "%02x", card.uuid.bytes[i] & 0xff);
-    }
-}
-
-template <size_t capacity> void describe_version(int version, char (&text)[capacity]) {
-    snprintf(text, capacity, "CUDA %d.%d", version / 1000, version / 10 % 100);
 }
 #endif
 

@@ -1,6 +1,6 @@
 // The devices "cuda" and "hip": one card with one non-blocking stream.
+#include "hip/device/facts.h"
 #include "hip/device/memory.h"
-#include "hip/portable.h"
 
 #include <algorithm>
 #include <unistd.h>
@@ -9,6 +9,7 @@ namespace {
 
 struct gpu {
     int index;
+    double clock_hertz;
     hipStream_t stream;
     hipEvent_t marks[2];
     memory_mapper *mapper;
@@ -24,9 +25,9 @@ gpu &gpu_of(void *context) {
     return *static_cast<gpu *>(context);
 }
 
-__global__ void gate_kernel(const volatile uint64_t *released, uint64_t hold, int64_t nanoseconds) {
-    int64_t deadline = clock_nanoseconds() + nanoseconds;
-    while (*released < hold && clock_nanoseconds() < deadline) {
+__global__ void gate_kernel(const volatile uint64_t *released, uint64_t hold, int64_t ticks) {
+    int64_t deadline = clock_ticks() + ticks;
+    while (*released < hold && clock_ticks() < deadline) {
     }
 }
 
@@ -44,13 +45,14 @@ assay_status evict(void *context, assay_error *error) {
     gpu &card = gpu_of(context);
     launch(card.stream, evict_kernel, static_cast<unsigned>(card.ballast_vectors / 256 + 1), 256, card.ballast,
            card.ballast_vectors);
-    return gpu_status(hipGetLastError(), "evicting the cache", error);
+    return gpu_status(take_launch_error(), "evicting the cache", error);
 }
 
 assay_status hold(void *context, double seconds, assay_error *error) {
     gpu &card = gpu_of(context);
-    launch(card.stream, gate_kernel, 1, 1, card.released_on_device, ++card.holds, static_cast<int64_t>(seconds * 1e9));
-    return gpu_status(hipGetLastError(), "holding the stream", error);
+    auto ticks = static_cast<int64_t>(seconds * card.clock_hertz);
+    launch(card.stream, gate_kernel, 1, 1, card.released_on_device, ++card.holds, ticks);
+    return gpu_status(take_launch_error(), "holding the stream", error);
 }
 
 // A fault of the default stream's work is left for `synchronize` to report.
@@ -152,12 +154,10 @@ hipError_t describe(int index, assay_device_facts *facts) {
     if (result != hipSuccess)
         return result;
     snprintf(facts->name, sizeof facts->name, "%s", card.name);
-    describe_card(index, card, facts);
     facts->index = index;
     facts->processors = card.multiProcessorCount;
     facts->wave_size = card.warpSize;
     facts->memory_bytes = static_cast<int64_t>(card.totalGlobalMem);
-    facts->cache_bytes = card.l2CacheSize;
     int version = 0;
     if (hipDriverGetVersion(&version) == hipSuccess)
         describe_version(version, facts->driver);
@@ -165,6 +165,7 @@ hipError_t describe(int index, assay_device_facts *facts) {
         describe_version(version, facts->runtime);
     if (hipDeviceGetPCIBusId(facts->pci_address, sizeof facts->pci_address, index) != hipSuccess)
         facts->pci_address[0] = '\0';
+    describe_card(index, card, facts);
     (void)hipGetLastError();
     return hipSuccess;
 }
@@ -226,7 +227,7 @@ assay_status open_card(int index, void **context, assay_device_facts *facts, ass
     assay_status status = find_card(index, error);
     if (status != ASSAY_OK)
         return status;
-    auto *card = new gpu{index};
+    auto *card = new gpu{index, clock_hertz(index)};
     status = gpu_status(describe(index, facts), "reading its properties", error);
     if (status == ASSAY_OK)
         status = gpu_status(acquire(*card, index, facts), "setting it up", error);
