@@ -96,6 +96,12 @@ def test_a_sample_covers_every_pair_for_each_op_and_follows_the_seed(cases):
                 assert len({(shape[i], shape[j]) for shape in shapes}) == (7 - i) * (7 - j)
 
 
+def test_a_draw_takes_so_many_lines_of_a_vast_product_and_follows_the_seed(cases):
+    lines = "-e", "let n={1..9999}", "-e", "draw 5 add f32 a={1..9999}x${n} b=${n} fill=signed"
+    drawn = cases(*lines)
+    assert len(drawn) == 5 and drawn == cases(*lines) and not set(drawn) & set(cases(*lines, "--seed", 2))
+
+
 @pytest.mark.parametrize(
     ("line", "words"),
     [
@@ -127,6 +133,9 @@ def test_a_sample_covers_every_pair_for_each_op_and_follows_the_seed(cases):
         ("neg f32 x={1..9999999999}", ["limit of 1000000"]),
         ("neg f32 x={1..1000}x{1..1000}x{1..1000}", ["limit of 1000000"]),
         ("neg f32 x=1" + " " * 9000, ["limit of 8192"]),
+        ("draw some neg f32 x={1..9}", ["'draw' needs a count"]),
+        ("draw 0 neg f32 x={1..9}", ["'draw' needs a count"]),
+        ("draw 3", ["'draw' needs a count and a line"]),
         ("if gup neg f32 x=1", ["'gup'", "'gpu'"]),
         ("if gpu neg f32 y=1", ["'y'"]),
         ("inclued other.suite", ["'include'"]),

@@ -88,6 +88,14 @@ def test_the_model_suites_are_valid(assay, suite):
     assert len(run.stdout.splitlines()) >= len(re.findall(r"^(?!let )\w", suite.read_text(), re.MULTILINE))
 
 
+def test_the_seed_draws_a_part_of_the_suite_models_anew(assay):
+    first, second = (
+        assay("list", "cases", "--device", "cuda", "models", "--seed", seed).stdout.splitlines() for seed in (1, 2)
+    )
+    assert len(first) == len(second) > 100 and all(line.endswith("timed") for line in first)
+    assert 25 <= len(set(first) - set(second)) <= 30
+
+
 def test_each_call_becomes_the_lines_that_compute_it(record, assay, tmp_path):
     done = record("\n".join(CALLS))
     assert lines_of(done) == list(dict.fromkeys(line for lines in CALLS.values() for line in lines))

@@ -65,8 +65,7 @@ static assay_status cover_two(coverage *coverage, int a, int b, int64_t *count, 
     return ASSAY_OK;
 }
 
-static assay_status cover(coverage *coverage, int64_t at_least, pick_visitor *visit, void *context,
-                          assay_error *error) {
+static assay_status cover(coverage *coverage, int64_t *count, pick_visitor *visit, void *context, assay_error *error) {
     // The largest factors go first: their pairs decide the sample's size, and the others' fit in beside them.
     int order[MAX_FACTORS] = {0};
     for (int i = 0; i < coverage->factors; i++) {
@@ -75,11 +74,18 @@ static assay_status cover(coverage *coverage, int64_t at_least, pick_visitor *vi
             order[place] = order[place - 1];
         order[place] = i;
     }
-    int64_t count = 0;
     for (int b = 1; b < coverage->factors; b++)
         for (int a = 0; a < b; a++)
-            TRY(cover_two(coverage, order[a], order[b], &count, visit, context, error));
-    for (; count < at_least; count++) {
+            TRY(cover_two(coverage, order[a], order[b], count, visit, context, error));
+    return ASSAY_OK;
+}
+
+static assay_status draw_sample(coverage *coverage, const sample *sample, pick_visitor *visit, void *context,
+                                assay_error *error) {
+    int64_t count = 0;
+    if (sample->covers_pairs)
+        TRY(cover(coverage, &count, visit, context, error));
+    for (; count < sample->at_least; count++) {
         int64_t picks[MAX_FACTORS];
         for (int i = 0; i < coverage->factors; i++)
             picks[i] = draw_below(coverage, coverage->sizes[i]);
@@ -94,7 +100,7 @@ assay_status sample_pairwise(const sample *sample, int factors, const int64_t *s
     int64_t padded[MAX_FACTORS] = {1, 1}, pairs = 0;
     memcpy(padded, sizes, (size_t)factors * sizeof *sizes);
     coverage coverage = {.factors = (int)larger(factors, 2), .sizes = padded, .key = sample->key};
-    for (int a = 0; a < coverage.factors; a++)
+    for (int a = 0; sample->covers_pairs && a < coverage.factors; a++)
         for (int b = a + 1; b < coverage.factors; b++) {
             coverage.first[a][b] = pairs;
             pairs += padded[a] * padded[b];
@@ -103,8 +109,7 @@ assay_status sample_pairwise(const sample *sample, int factors, const int64_t *s
         return assay_fail(error, ASSAY_BAD_INPUT, "the sample is past the limit of %d pairs or lines; split the line",
                           MAX_PAIRS);
     coverage.met = calloc((size_t)pairs + 1, sizeof *coverage.met);
-    assay_status status =
-        coverage.met ? cover(&coverage, sample->at_least, visit, context, error) : out_of_memory(error);
+    assay_status status = coverage.met ? draw_sample(&coverage, sample, visit, context, error) : out_of_memory(error);
     free(coverage.met);
     return status;
 }

@@ -10,7 +10,8 @@
 
 typedef struct sample {
     random_key key;
-    int64_t at_least; // combinations; random ones follow when the pairs take fewer
+    int64_t at_least;  // combinations; random ones follow when the pairs take fewer
+    bool covers_pairs; // or else all are random
 } sample;
 
 typedef assay_status pick_visitor(const int64_t *picks, void *context, assay_error *error);

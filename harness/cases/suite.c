@@ -9,7 +9,6 @@
 #include "core/home.h"
 #include <ctype.h>
 #include <errno.h>
-#include <fnmatch.h>
 #include <fts.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -30,22 +29,6 @@ typedef struct reader {
     int64_t at_least;
 } reader;
 
-// The list's own copy of a text. `*added` tells whether it is new.
-static const char *keep(case_list *list, const char *kind, const char *text, bool *added) {
-    if (!list->texts)
-        list->texts = json_pack("{s{}s{}}", "case", "other");
-    json_t *set = json_object_get(list->texts, kind);
-    *added = !json_object_get(set, text);
-    if (*added && json_object_set_new_nocheck(set, text, json_null()))
-        return NULL;
-    return json_object_iter_key(json_object_iter_at(set, text));
-}
-
-static const char *keep_text(case_list *list, const char *text) {
-    bool added = false;
-    return keep(list, "other", text, &added);
-}
-
 // assay's own suites and golden files speak of its own ops, also where a plugin's op hides one.
 static const op_set *ops_for_file(const case_list *list, const char *file) {
     static const op_set built_in = {0};
@@ -56,46 +39,6 @@ static const op_set *ops_for_file(const case_list *list, const char *file) {
             strncmp(real.text, folder.text, strlen(folder.text)) == 0 && real.text[strlen(folder.text)] == '/')
             return &built_in;
     return list->ops;
-}
-
-static float work_of(const test_case *parsed) {
-    double bytes = 0, flops = 0;
-    if (!parsed->expect)
-        call_cost(&parsed->call, &bytes, &flops);
-    for (int i = 0; i < op_operand_count(parsed->call.op); i++) {
-        byte_range span;
-        if (parsed->call.operands[i].present && tensor_span(&parsed->call.operands[i], &span))
-            bytes = fmax(bytes, (double)(span.high - span.low));
-    }
-    return (float)fmax(bytes, flops / 16);
-}
-
-static assay_status add_case(case_list *list, listed_case listed, const test_case *parsed, assay_error *error) {
-    bool chosen = list->filter_count == 0;
-    for (int i = 0; i < list->filter_count; i++)
-        chosen |= fnmatch(list->filters[i], listed.name, FNM_CASEFOLD) == 0;
-    bool is_hidden = op_named(list->ops, parsed->call.op->name) != parsed->call.op;
-    if (!chosen || is_hidden)
-        return ASSAY_OK;
-    listed.name = keep(list, "case", listed.name, &chosen);
-    if (!listed.name || !listed.path)
-        return out_of_memory(error);
-    if (!chosen)
-        return ASSAY_OK;
-    if (list->count == MAX_CASES)
-        return assay_fail(error, ASSAY_BAD_INPUT, "the run has more cases than the limit of %d", MAX_CASES);
-    if (list->count == list->capacity) {
-        listed_case *grown = reallocarray(list->cases, (size_t)(2 * list->capacity + 64), sizeof *grown);
-        if (!grown)
-            return out_of_memory(error);
-        list->cases = grown;
-        list->capacity = 2 * list->capacity + 64;
-    }
-    listed.op = parsed->call.op;
-    listed.timed = parsed->timed;
-    listed.work = work_of(parsed);
-    list->cases[list->count++] = listed;
-    return ASSAY_OK;
 }
 
 static assay_status add_fills(const char *line, void *context, assay_error *error) {
@@ -122,7 +65,7 @@ static assay_status add_fills(const char *line, void *context, assay_error *erro
         if (strlen(canonical.text) > MAX_LINE_BYTES - sizeof " seed=9007199254740991")
             return assay_fail(error, ASSAY_BAD_INPUT, "the case grows past the limit of %d bytes", MAX_LINE_BYTES);
         listed.name = canonical.text;
-        TRY(add_case(reader->list, listed, &parsed, error));
+        TRY(case_list_add(reader->list, listed, &parsed, error));
         parsed.timed = false;
         if (!(fills &= fills - 1))
             break;
@@ -130,33 +73,26 @@ static assay_status add_fills(const char *line, void *context, assay_error *erro
     return ASSAY_OK;
 }
 
+static assay_status add_sample(reader *reader, const char *line, bool covers_pairs, assay_error *error) {
+    random_key key = {(uint64_t)reader->list->seed, hash_bytes(HASH_START, line, strlen(line))};
+    return expand_line(line, reader->variables, &(sample){key, reader->at_least, covers_pairs}, add_fills, reader,
+                       error);
+}
+
 // Each op of a line gets a sample of its own, since each has kernels of its own.
-static assay_status add_sample(const char *op, void *context, assay_error *error) {
-    const reader *reader = context;
+static assay_status add_pairwise(const char *op, void *context, assay_error *error) {
+    reader *reader = context;
     case_line line = {""};
     APPEND(line.text, "%s %s", op, reader->sampled);
-    sample sample = {{(uint64_t)reader->list->seed, hash_bytes(HASH_START, line.text, strlen(line.text))},
-                     reader->at_least};
-    return expand_line(line.text, reader->variables, &sample, add_fills, context, error);
+    return add_sample(reader, line.text, true, error);
 }
 
-assay_status case_list_add_generated(case_list *list, listed_case origin, const test_case *made, assay_error *error) {
-    case_line canonical;
-    case_print(made, &canonical);
-    origin.name = canonical.text;
-    origin.source = keep_text(list, origin.source);
-    list->has_generated = true;
-    return origin.source ? add_case(list, origin, made, error) : out_of_memory(error);
-}
-
-bool case_list_may_take(const case_list *list, const assay_op *op) {
-    phrase start = phrase_of("%s ", op->name);
-    bool may = list->filter_count == 0;
-    for (int i = 0; i < list->filter_count; i++)
-        may |=
-            strncasecmp(list->filters[i], start.text,
-                        (size_t)smaller((int64_t)strcspn(list->filters[i], "*?[\\"), (int64_t)strlen(start.text))) == 0;
-    return may && op_named(list->ops, op->name) == op;
+// `words` are the count and the line.
+static assay_status add_drawn(reader *reader, char *words, assay_error *error) {
+    const char *count = take_word(&words);
+    if (!read_integer(count, &reader->at_least) || reader->at_least < 1 || !words)
+        return assay_fail(error, ASSAY_BAD_INPUT, "'draw' needs a count and a line, as in: draw 3 neg f32 x={1..999}");
+    return add_sample(reader, trim(words), false, error);
 }
 
 static assay_status add_generated_case(const test_case *made, void *context, assay_error *error) {
@@ -217,9 +153,16 @@ static assay_status read_conditions(reader *reader, char **line, assay_error *er
         if (!rest)
             return assay_fail(error, ASSAY_BAD_INPUT, "nothing follows 'if %s'", spelling.word);
         reader->wanted &= conditions[i].holds;
+        reader->origin.only_on_gpu |= strcmp(conditions[i].name, "gpu") == 0;
         *line = trim(rest);
     }
     return ASSAY_OK;
+}
+
+// A plugin may have an op of the keyword's name, but no dtype starts with a digit as a count does.
+static char *after_counted_keyword(const reader *reader, char *line, const char *keyword) {
+    char *rest = after_keyword(line, keyword);
+    return rest && (!op_named(reader->ops, keyword) || isdigit((unsigned char)*rest)) ? rest : NULL;
 }
 
 static assay_status read_suite_line(char *line, int number, void *context, assay_error *error) {
@@ -237,20 +180,20 @@ static assay_status read_suite_line(char *line, int number, void *context, assay
     if ((rest = after_keyword(line, "let")))
         return reader.wanted ? define_variables(reader.variables, rest, error) : ASSAY_OK;
     reader.origin.line = number;
-    reader.origin.source = keep_text(reader.list, line);
+    reader.origin.source = case_list_keep(reader.list, line, NULL);
     if (!reader.origin.source)
         return out_of_memory(error);
-    // A plugin may have an op of that name.
-    if ((rest = after_keyword(line, "generate")) &&
-        (!op_named(reader.ops, "generate") || isdigit((unsigned char)*rest)))
+    if ((rest = after_counted_keyword(&reader, line, "generate")))
         return expand_line(rest, reader.variables, NULL, add_generated, &reader, error);
+    if ((rest = after_counted_keyword(&reader, line, "draw")))
+        return add_drawn(&reader, rest, error);
     if (!(rest = after_keyword(line, "pairwise")))
         return expand_line(line, reader.variables, NULL, add_fills, &reader, error);
     reader.at_least = *rest >= '0' && *rest <= '9' ? strtoll(rest, &rest, 10) : 0;
     rest = trim(rest);
     const char *ops = strsep(&rest, " ");
     reader.sampled = rest ? rest : "";
-    return expand_line(ops, reader.variables, NULL, add_sample, &reader, error);
+    return expand_line(ops, reader.variables, NULL, add_pairwise, &reader, error);
 }
 
 static assay_status read_suite(case_list *list, const char *path, const reader *includer, assay_error *error) {
@@ -266,7 +209,8 @@ static assay_status read_suite(case_list *list, const char *path, const reader *
                           MAX_SUITE_READS, MAX_INCLUDE_DEPTH);
     bool added = false;
     reader.ops = ops_for_file(list, path);
-    reader.origin.path = keep(list, "other", path, &added);
+    reader.origin.only_on_gpu = includer && includer->origin.only_on_gpu;
+    reader.origin.path = case_list_keep(list, path, &added);
     if (!reader.origin.path)
         return out_of_memory(error);
     if (added && S_ISREG(reader.identity.st_mode))
@@ -303,8 +247,9 @@ static assay_status add_golden(case_list *list, const char *path, assay_error *e
         case_print(&golden.parsed, &name);
         // Two files of one name and shape are told apart by their data.
         APPEND(name.text, " golden=%s@%08" PRIx32, basename(path), (uint32_t)(golden.hash >> 32));
-        status = add_case(list, (listed_case){.name = name.text, .path = keep_text(list, path), .only_fill = true},
-                          &golden.parsed, error);
+        status = case_list_add(
+            list, (listed_case){.name = name.text, .path = case_list_keep(list, path, NULL), .only_fill = true},
+            &golden.parsed, error);
     }
     golden_free(&golden);
     return status;
@@ -348,11 +293,4 @@ assay_status case_list_add_path(case_list *list, const char *path, assay_error *
         return assay_fail(error, ASSAY_BAD_INPUT, "%s holds no case%s", path,
                           is_folder ? ": a folder needs files that end in .suite or .safetensors" : "");
     return status;
-}
-
-void case_list_free(case_list *list) {
-    free(list->cases);
-    json_decref(list->suites);
-    json_decref(list->texts);
-    json_decref(list->variables);
 }

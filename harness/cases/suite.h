@@ -14,8 +14,9 @@ typedef struct listed_case {
     const assay_op *op;
     int line;
     bool timed;
-    float work;     // roughly what it costs the harness, in bytes
-    bool only_fill; // its line named the fill, so no other stands beside it
+    float work;       // roughly what it costs the harness, in bytes
+    bool only_fill;   // its line named the fill, so no other stands beside it
+    bool only_on_gpu; // its line, or an `include` that leads to it, starts with `if gpu`
 } listed_case;
 
 typedef struct case_list {
@@ -40,7 +41,11 @@ typedef struct case_list {
 assay_status case_list_add_path(case_list *list, const char *path, assay_error *error);
 // `origin` names where the line comes from, and must outlast the list.
 assay_status case_list_add_line(case_list *list, const char *line, const char *origin, int number, assay_error *error);
-// Adds a generated case, unless a filter leaves it out or the list has it. `origin` gives its path, line and source.
+// The list's own copy of a text, or NULL when memory has run out. `added`, if it is not NULL, tells whether it is new.
+const char *case_list_keep(case_list *list, const char *text, bool *added);
+// Adds a case, unless a filter leaves it out or the list has it. `listed` gives its name, path, line and source.
+assay_status case_list_add(case_list *list, listed_case listed, const test_case *parsed, assay_error *error);
+// The same for a generated case, which gets its canonical name.
 assay_status case_list_add_generated(case_list *list, listed_case origin, const test_case *made, assay_error *error);
 // Whether a filter can match any case of the op.
 bool case_list_may_take(const case_list *list, const assay_op *op);

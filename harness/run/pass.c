@@ -10,7 +10,7 @@ static bool is_reference(const pass *pass, int backend) {
 
 // The pass on the host that follows a GPU's bench has no plugins, so none of their ops.
 static bool is_in_pass(const pass *pass, const listed_case *listed) {
-    return !pass->timed_only || (listed->timed && op_is_built_in(listed->op));
+    return !pass->timed_only || (listed->timed && !listed->only_on_gpu && op_is_built_in(listed->op));
 }
 
 // A required case goes to such a backend all the same, and fails there.
