@@ -19,15 +19,15 @@ __device__ __forceinline__ void copy_async(uint4 *to, const void *from) {
     asm volatile(AMPERE("cp.async.cg.shared.global [%0], [%1], 16;")::"r"(shared_address(to)), "l"(from) : "memory");
 }
 
-// The same for 4 or 16 bytes, of which only the first `present` are read. The rest become zeros.
-template <int Bytes> __device__ __forceinline__ void copy_async(float *to, const float *from, int present) {
+// The same for 4, 8 or 16 bytes, of which only the first `present` are read. The rest become zeros.
+template <int Bytes> __device__ __forceinline__ void copy_async(void *to, const void *from, int present) {
     if constexpr (Bytes == 16)
         asm volatile(AMPERE("cp.async.cg.shared.global [%0], [%1], 16, %2;")::"r"(shared_address(to)), "l"(from),
                      "r"(present)
                      : "memory");
     else
-        asm volatile(AMPERE("cp.async.ca.shared.global [%0], [%1], 4, %2;")::"r"(shared_address(to)), "l"(from),
-                     "r"(present)
+        asm volatile(AMPERE("cp.async.ca.shared.global [%0], [%1], %3, %2;")::"r"(shared_address(to)), "l"(from),
+                     "r"(present), "n"(Bytes)
                      : "memory");
 }
 
@@ -54,6 +54,16 @@ template <bool Transposed> __device__ __forceinline__ void load_matrices(uint32_
     else
         LOAD_MATRICES("");
 #undef LOAD_MATRICES
+}
+
+// Two values as halves in one word, rounded to nearest.
+template <assay_dtype Dtype> __device__ __forceinline__ uint32_t narrow_pair(float first, float second) {
+    uint32_t pair;
+    if constexpr (Dtype == ASSAY_F16)
+        asm(AMPERE("cvt.rn.f16x2.f32 %0, %2, %1;") : "=r"(pair) : "f"(first), "f"(second));
+    else
+        asm(AMPERE("cvt.rn.bf16x2.f32 %0, %2, %1;") : "=r"(pair) : "f"(first), "f"(second));
+    return pair;
 }
 
 // sums[16, 8] += a[16, 16] b[16, 8], over a warp. Lane 4r + c holds columns 2c and 2c + 1 of rows r and r + 8 of sums.
