@@ -38,9 +38,12 @@
 #define hipDeviceCanAccessPeer cudaDeviceCanAccessPeer
 #define hipDeviceEnablePeerAccess cudaDeviceEnablePeerAccess
 #define hipDeviceGetAttribute cudaDeviceGetAttribute
+#define hipDeviceGetP2PAttribute cudaDeviceGetP2PAttribute
 #define hipDeviceGetPCIBusId cudaDeviceGetPCIBusId
 #define hipDeviceProp_t cudaDeviceProp
 #define hipDeviceSynchronize cudaDeviceSynchronize
+#define hipDevP2PAttrNativeAtomicSupported cudaDevP2PAttrNativeAtomicSupported
+#define hipDevP2PAttrPerformanceRank cudaDevP2PAttrPerformanceRank
 #define hipDriverGetVersion cudaDriverGetVersion
 #define hipError_t cudaError_t
 #define hipErrorInsufficientDriver cudaErrorInsufficientDriver

@@ -1,11 +1,11 @@
 // The probes of a real card's links: to its memory, and to the other cards.
+#include "hip/device/facts.h"
 #include "hip/device/links.h"
-#include "hip/portable.h"
 
 #include <algorithm>
 #include <math.h>
 
-// Two transfers a clock, which the runtime gives in kHz. That does not hold for memory that is shared with the host.
+// The runtime gives the clock in kHz. Memory that is shared with the host has no such peak.
 double peak_bytes_per_second(const assay_call *call) {
     int clock = 0, bits = 0, card = call->device->index;
     hipDeviceProp_t properties;
@@ -13,7 +13,7 @@ double peak_bytes_per_second(const assay_call *call) {
                  hipDeviceGetAttribute(&clock, hipDeviceAttributeMemoryClockRate, card) == hipSuccess &&
                  hipDeviceGetAttribute(&bits, hipDeviceAttributeMemoryBusWidth, card) == hipSuccess;
     (void)hipGetLastError();
-    return known ? 2e3 * clock * bits / 8 : 0;
+    return known ? 1e3 * clock * transfers_per_clock(properties) * bits / 8 * share_of_card(properties) : 0;
 }
 
 namespace {
