@@ -8,6 +8,12 @@
 // The patterns that `special` and the other fills of rows go through, a row at a time.
 enum { SPECIAL_PATTERNS = 13, ROW_PATTERNS = 8 };
 
+// Where an element lies among the rows.
+typedef struct place {
+    int64_t row, position;
+    int64_t turn; // counts the rows through all draws
+} place;
+
 // What a fill knows of the input that it draws.
 typedef struct drawing {
     assay_dtype dtype, result; // of the input, and of the op's first output
@@ -30,6 +36,10 @@ typedef struct drawing {
     int64_t rows, length;
     int factor;         // 0 for terms; 1 and 2 for the two factors of products
     uint64_t scrambler; // coprime to `length`
+
+    // The element that was placed last, and how many more follow it in the innermost run of axes.
+    int64_t index, following;
+    place place;
 
     // The random words of the row that was drawn last.
     int64_t row;

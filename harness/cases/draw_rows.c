@@ -1,29 +1,42 @@
 // The fills that plant values by an element's place in the row that an op combines.
 #include "cases/draw.h"
 
-typedef struct place {
-    int64_t row, position;
-    int64_t turn; // counts the rows through all draws
-} place;
-
-static inline place place_of(const drawing *drawing, int64_t index) {
+static void locate(drawing *drawing, int64_t index) {
     place place = {0};
     for (int64_t i = 0, rows = 1, positions = 1; i < drawing->run_count; i++) {
         int64_t extent = drawing->runs[i].extent, outer = i + 1 < drawing->run_count ? index / extent : 0;
+        int64_t inner = index - outer * extent;
+        if (i == 0)
+            drawing->following = extent - 1 - inner;
         if (drawing->runs[i].along) {
-            place.position += (index - outer * extent) * positions;
+            place.position += inner * positions;
             positions *= extent;
         } else {
-            place.row += (index - outer * extent) * rows;
+            place.row += inner * rows;
             rows *= extent;
         }
         index = outer;
     }
     place.turn = place.row + drawing->draw * drawing->rows;
-    return place;
+    drawing->place = place;
 }
 
-static const uint64_t *words_of_row(drawing *drawing, random_key key, int64_t row) {
+// Elements mostly come in order, and then need no division.
+static inline place place_of(drawing *drawing, int64_t index) {
+    if (drawing->following > 0 && index == drawing->index + 1) {
+        bool along = drawing->runs[0].along;
+        drawing->following--;
+        drawing->place.position += along;
+        drawing->place.row += !along;
+        drawing->place.turn += !along;
+    } else {
+        locate(drawing, index);
+    }
+    drawing->index = index;
+    return drawing->place;
+}
+
+static inline const uint64_t *words_of_row(drawing *drawing, random_key key, int64_t row) {
     if (drawing->row != row)
         drawing->row_words = random_words(key, (uint64_t)row, 2);
     drawing->row = row;
@@ -55,7 +68,7 @@ typedef struct spots {
     int64_t one, other, tail;
 } spots;
 
-static spots spots_of(drawing *drawing, place place) {
+static inline spots spots_of(drawing *drawing, place place) {
     const uint64_t *bits = words_of_row(drawing, drawing->key, place.row);
     int64_t length = drawing->length;
     return (spots){random_below(bits[0], length), random_below(bits[1], length),
@@ -84,36 +97,44 @@ assay_value draw_peak(drawing *drawing, int64_t index, uint64_t bits) {
 
 // Each row gets one pattern, so that a NaN in one does not hide the infinity in another.
 assay_value draw_special_rows(drawing *drawing, int64_t index, uint64_t bits) {
+    enum { FIRST = 1, LAST = 2, ONE = 4, OTHER = 8, TAIL = 16, NOT_TAIL = 32, ALL = TAIL | NOT_TAIL };
+    enum { SUBNORMALS = 4, BOTH_INFINITIES = 7, BOTH_ZEROS = 11 };
+    static const struct {
+        unsigned where;
+        double value;
+    } patterns[SPECIAL_PATTERNS] = {
+        {LAST, NAN},
+        {FIRST, NAN},
+        {ALL, -INFINITY},
+        {LAST, INFINITY},
+        [SUBNORMALS] = {ALL, 1},
+        {ONE | OTHER, NAN},
+        {ALL, INFINITY},
+        [BOTH_INFINITIES] = {ONE | OTHER, INFINITY},
+        {ALL, -0.0},
+        {NOT_TAIL, -INFINITY},
+        {FIRST, -INFINITY},
+        [BOTH_ZEROS] = {ALL, 0.0},
+        {TAIL, NAN},
+    };
     place place = place_of(drawing, index);
     assay_value plain = draw_signed(drawing, index, bits);
     // Three rows in four of a second factor stay plain, or few products would be finite.
     if (drawing->factor == 2 && place.turn % 4 != 3)
         return plain;
-    spots spots = spots_of(drawing, place);
-    int64_t at = place.position, last = drawing->length - 1;
-    int64_t pattern = (drawing->factor == 2 ? place.turn / 4 : place.turn) % SPECIAL_PATTERNS;
-    // Only in its own pattern, since arithmetic that gives a subnormal is slow.
-    double subnormal =
-        drawing->format->digits && pattern == 4 ? plain.real * assay_power_of_two(drawing->format->min_exponent) : 1;
-    const struct {
-        bool here;
-        double value;
-    } patterns[SPECIAL_PATTERNS] = {
-        {at == last, NAN},
-        {at == 0, NAN},
-        {true, -INFINITY},
-        {at == last, INFINITY},
-        {true, subnormal},
-        {at == spots.one || at == spots.other, NAN},
-        {true, INFINITY},
-        {at == spots.one || at == spots.other, at == spots.one ? INFINITY : -INFINITY},
-        {true, -0.0},
-        {at != spots.tail, -INFINITY},
-        {at == 0, -INFINITY},
-        {true, bits & 1 ? -0.0 : 0.0},
-        {at == spots.tail, NAN},
-    };
-    return patterns[pattern].here ? value_of(drawing, patterns[pattern].value) : plain;
+    int64_t at = place.position, pattern = (drawing->factor == 2 ? place.turn / 4 : place.turn) % SPECIAL_PATTERNS;
+    unsigned where = patterns[pattern].where, here = (at == 0 ? FIRST : 0) | (at == drawing->length - 1 ? LAST : 0);
+    if (where != ALL && where > LAST) {
+        spots spots = spots_of(drawing, place);
+        here |= (at == spots.one ? ONE : 0) | (at == spots.other ? OTHER : 0) | (at == spots.tail ? TAIL : NOT_TAIL);
+    }
+    if (where != ALL && !(where & here))
+        return plain;
+    double value = patterns[pattern].value;
+    if (pattern == SUBNORMALS && drawing->format->digits)
+        value = plain.real * assay_power_of_two(drawing->format->min_exponent);
+    bool is_negated = (pattern == BOTH_INFINITIES && !(here & ONE)) || (pattern == BOTH_ZEROS && bits & 1);
+    return value_of(drawing, is_negated ? -value : value);
 }
 
 // Rows so small that eps matters, and so wide that their variance overflows f16.

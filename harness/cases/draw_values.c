@@ -6,7 +6,7 @@ static int width(const drawing *drawing) {
 }
 
 static double sign_of(uint64_t bits) {
-    return bits & 1 ? -1 : 1;
+    return 1 - 2 * (int)(bits & 1);
 }
 
 // From 0 up to 1. The lowest bits stay free for other choices.

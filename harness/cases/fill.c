@@ -134,6 +134,18 @@ static draw_function *function_for(const test_case *parsed, const drawing *drawi
                                                                     : fills[__builtin_ctz(drawing->fill)].draw;
 }
 
+// Whether a range of elements shares its memory with later ones, along an axis that has a stride of 0.
+static bool is_overwritten(const DLTensor *view, int64_t first, int64_t last) {
+    for (int axis = view->ndim - 1; axis >= 0; axis--) {
+        int64_t extent = view->shape[axis];
+        if (view->strides[axis] == 0 && first / extent == last / extent && last % extent < extent - 1)
+            return true;
+        first /= extent;
+        last /= extent;
+    }
+    return false;
+}
+
 void fill_input(const test_case *parsed, int input, int64_t seed, int draw, const DLTensor *view) {
     enum { CHUNK = 1024 };
     const layout *layout = &parsed->layouts[input];
@@ -147,6 +159,8 @@ void fill_input(const test_case *parsed, int input, int64_t seed, int draw, cons
     for (int64_t first = 0; first < drawing.count; first += CHUNK) {
         assay_value values[CHUNK];
         int64_t count = smaller(CHUNK, drawing.count - first);
+        if (shares_memory && is_overwritten(view, first, first + count - 1))
+            continue;
         // In a loop of their own, the multiplications of several counters overlap.
         for (int64_t i = 0; i < count; i += 4)
             memcpy(values + i, random_words(drawing.key, (uint64_t)(first + i) / 4, 0).v, 4 * sizeof *values);

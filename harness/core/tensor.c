@@ -108,11 +108,24 @@ static void transfer(const DLTensor *view, int64_t first, int64_t count, char *d
         int64_t to_stride = to_view ? run.stride : 1, from_stride = to_view ? 1 : run.stride;
         if (run.stride == 1)
             memcpy(to, from, (size_t)(run.count * bytes));
-        else if (bytes == 4) // a constant size lets the compiler inline the commonest copy
+        else if (bytes == 8) // a constant size lets the compiler inline the copy
+            copy_run(to, to_stride, from, from_stride, run.count, 8);
+        else if (bytes == 4)
             copy_run(to, to_stride, from, from_stride, run.count, 4);
+        else if (bytes == 2)
+            copy_run(to, to_stride, from, from_stride, run.count, 2);
         else
-            copy_run(to, to_stride, from, from_stride, run.count, bytes);
+            copy_run(to, to_stride, from, from_stride, run.count, 1);
     }
+}
+
+// A range of a view as dense bytes: where it lies if it is dense there, and else in `buffer`.
+static char *dense_range(const DLTensor *view, int64_t first, int64_t count, char *buffer) {
+    assay_run run = assay_first_run(view, first, count);
+    if (run.count == count && run.stride == 1)
+        return (char *)view->data + run.offset * assay_element_bytes(view);
+    transfer(view, first, count, buffer, false);
+    return buffer;
 }
 
 static void copy_nibbles(const DLTensor *to, const DLTensor *from) {
@@ -132,8 +145,8 @@ void copy_elements(const DLTensor *to, const DLTensor *from) {
 #pragma omp parallel for if (count > PARALLEL_ELEMENTS)
     for (int64_t first = 0; first < count; first += CHUNK) {
         char chunk[CHUNK * sizeof(double)];
-        transfer(from, first, smaller(CHUNK, count - first), chunk, false);
-        transfer(to, first, smaller(CHUNK, count - first), chunk, true);
+        int64_t length = smaller(CHUNK, count - first);
+        transfer(to, first, length, dense_range(from, first, length, chunk), true);
     }
 }
 
@@ -142,9 +155,8 @@ static bool has_same_bytes(const DLTensor *a, const DLTensor *b, int64_t first, 
     char left[CHUNK * sizeof(double)], right[CHUNK * sizeof(double)];
     if (is_nibble(assay_dtype_of(a)))
         return false;
-    transfer(a, first, count, left, false);
-    transfer(b, first, count, right, false);
-    return memcmp(left, right, (size_t)(count * assay_element_bytes(a))) == 0;
+    return memcmp(dense_range(a, first, count, left), dense_range(b, first, count, right),
+                  (size_t)(count * assay_element_bytes(a))) == 0;
 }
 
 int64_t first_difference(const DLTensor *a, const DLTensor *b) {

@@ -10,16 +10,21 @@ typedef struct evaluation {
 } evaluation;
 
 int extent_name_length(const char *text) {
-    return isupper((unsigned char)*text) ? (int)strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789") : 0;
+    int length = 0;
+    while ((text[length] >= 'A' && text[length] <= 'Z') || (length > 0 && isdigit((unsigned char)text[length])))
+        length++;
+    return length;
 }
 
-static bool accept(evaluation *self, const char *mark) {
+static inline bool accept(evaluation *self, const char *mark) {
     while (self->next < self->end && *self->next == ' ')
         self->next++;
-    size_t length = strlen(mark);
-    bool found = length <= (size_t)(self->end - self->next) && memcmp(self->next, mark, length) == 0;
-    self->next += found ? length : 0;
-    return found;
+    const char *next = self->next;
+    for (; *mark; mark++, next++)
+        if (next >= self->end || *next != *mark)
+            return false;
+    self->next = next;
+    return true;
 }
 
 static long double value_of_name(evaluation *self, snippet name) {

@@ -152,7 +152,8 @@ static void solve(matching *self, snippet formula, snippet unknown, int64_t exte
     bool falls = value_with(self, formula, unknown, INT64_MAX) < value_with(self, formula, unknown, 1);
     int64_t low = falls || !isfinite(value_with(self, formula, unknown, 0));
     for (int64_t high = INT64_MAX; low < high;) {
-        int64_t middle = low + (high - low) / 2;
+        // The answer is usually small, so the search doubles from below until it has passed it.
+        int64_t middle = low + smaller((high - low) / 2, high == INT64_MAX ? low : INT64_MAX);
         long double value = value_with(self, formula, unknown, middle);
         if (falls ? value <= extent : value >= extent)
             high = middle;

@@ -89,6 +89,31 @@ static void parse(const char *line, test_case *parsed) {
     cr_assert_eq(case_parse(&own_ops, line, parsed, &error), ASSAY_OK, "%s", error.detail);
 }
 
+Test(cases, a_repeated_element_has_the_last_of_its_dense_values) {
+    test_case repeated, dense;
+    parse("sum f32 x=3x500x700:strides(700,0,1) axes=1 fill=special", &repeated);
+    parse("sum f32 x=3x500x700 axes=1 fill=special", &dense);
+    DLTensor views[2];
+    char *memory[] = {drawn(&repeated, 0, 1, &views[0]), drawn(&dense, 0, 1, &views[1])};
+    size_t row = 700 * sizeof(float);
+    for (size_t outer = 0; outer < 3; outer++)
+        cr_assert_arr_eq(memory[0] + outer * row, memory[1] + (outer * 500 + 499) * row, row);
+    free(memory[0]);
+    free(memory[1]);
+}
+
+Test(cases, the_quick_codes_of_halves_are_the_general_ones) {
+    for (assay_dtype dtype = ASSAY_F16; dtype <= ASSAY_BF16; dtype++)
+        for (unsigned code = 0; code < 0xffff; code++) {
+            double value = assay_decode(dtype, code), tie = (value + assay_decode(dtype, code + 1)) / 2;
+            cr_assert(assay_bits_of(assay_decode_half(dtype, code)) == assay_bits_of(value), "%x", code);
+            const double reals[] = {value, tie, nextafter(tie, 0), nextafter(tie, 2 * tie), 1.001 * value};
+            for (int i = 0; i < ASSAY_COUNT(reals); i++)
+                if (assay_encode_half(dtype, reals[i]) != assay_encode(dtype, reals[i]))
+                    cr_assert_fail("%a", reals[i]);
+        }
+}
+
 Test(cases, modifiers_give_the_documented_strides) {
     static const struct {
         const char *line;

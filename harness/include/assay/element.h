@@ -86,6 +86,35 @@ static inline unsigned assay_encode(assay_dtype dtype, double real) {
     return bits | (unsigned)(assay_bits_of(real) >> 63) * sign;
 }
 
+// assay_decode for f16 and bf16, several times as fast: it moves the fields into an f32's bits, and vectorises.
+static inline double assay_decode_half(assay_dtype dtype, unsigned bits) {
+    const assay_format *format = assay_format_of(dtype);
+    int32_t code = (int32_t)(bits & 0x7fff), hidden = 1 << (format->digits - 1), infinity = 0x8000 - hidden;
+    union {
+        float real;
+        uint32_t bits;
+    } single = {(float)code * 0x1p-24F}; // which is the value of a subnormal f16
+    uint32_t moved = (uint32_t)((code << (24 - format->digits)) + ((126 + format->min_exponent) << 23));
+    single.bits = dtype == ASSAY_F16 && code < hidden ? single.bits : moved;
+    single.bits = code == infinity ? 0x7f800000 : single.bits;
+    single.bits = code > infinity ? 0x7fc00000 : single.bits;
+    single.bits |= (bits & 0x8000) << 16;
+    return single.real;
+}
+
+// assay_encode for f16 and bf16, with a short way for normal numbers.
+static inline unsigned assay_encode_half(assay_dtype dtype, double real) {
+    const assay_format *format = assay_format_of(dtype);
+    uint64_t bits = assay_bits_of(real), magnitude = bits << 1 >> 1;
+    if (magnitude < assay_bits_of(assay_power_of_two(format->min_exponent)) ||
+        magnitude > assay_bits_of(format->highest))
+        return assay_encode(dtype, real);
+    int dropped = 53 - format->digits;
+    uint64_t rebias = (uint64_t)(1022 + format->min_exponent) << 52;
+    uint64_t to_nearest_even = (UINT64_C(1) << (dropped - 1)) - 1 + (magnitude >> dropped & 1);
+    return (unsigned)((magnitude - rebias + to_nearest_even) >> dropped | bits >> 63 << 15);
+}
+
 static inline assay_value assay_load_nibble(assay_dtype dtype, const void *data, int64_t offset) {
     unsigned bits = ((const uint8_t *)data)[offset / 2] >> offset % 2 * 4 & 0xf;
     assay_value value;
@@ -119,9 +148,9 @@ static inline void assay_load(assay_dtype dtype, const void *data, int64_t offse
     case ASSAY_F32:
         ASSAY_EACH(const float, values[i].real = *element);
     case ASSAY_F16:
-        ASSAY_EACH(const uint16_t, values[i].real = assay_decode(ASSAY_F16, *element));
+        ASSAY_EACH(const uint16_t, values[i].real = assay_decode_half(ASSAY_F16, *element));
     case ASSAY_BF16:
-        ASSAY_EACH(const uint16_t, values[i].real = assay_decode(ASSAY_BF16, *element));
+        ASSAY_EACH(const uint16_t, values[i].real = assay_decode_half(ASSAY_BF16, *element));
     case ASSAY_I32:
         ASSAY_EACH(const int32_t, values[i].integer = *element);
     case ASSAY_I64:
@@ -151,9 +180,9 @@ static inline void assay_store(assay_dtype dtype, void *data, int64_t offset, in
     case ASSAY_F32:
         ASSAY_EACH(float, *element = (float)values[i].real);
     case ASSAY_F16:
-        ASSAY_EACH(uint16_t, *element = (uint16_t)assay_encode(ASSAY_F16, values[i].real));
+        ASSAY_EACH(uint16_t, *element = (uint16_t)assay_encode_half(ASSAY_F16, values[i].real));
     case ASSAY_BF16:
-        ASSAY_EACH(uint16_t, *element = (uint16_t)assay_encode(ASSAY_BF16, values[i].real));
+        ASSAY_EACH(uint16_t, *element = (uint16_t)assay_encode_half(ASSAY_BF16, values[i].real));
     case ASSAY_I32:
         ASSAY_EACH(uint32_t, *element = (uint32_t)values[i].integer);
     case ASSAY_I64:
@@ -182,6 +211,8 @@ typedef struct assay_run {
     int64_t done;                  // elements of the range before this run
     const DLTensor *tensor;
     int64_t first, total, length; // the range, and the length of a whole run
+    int64_t rows, step;           // the extent and the stride of the axis outside the runs
+    int64_t following, next;      // how many more runs lie along that axis, and where the first of them starts
 } assay_run;
 
 // Where the element with a row-major index lies in the tensor's data.
@@ -199,18 +230,33 @@ static inline void assay_next_run(assay_run *run) {
     run->count = run->total - run->done;
     if (run->count == 0)
         return;
-    int64_t index = run->first + run->done, rest = run->length - index % run->length;
-    run->offset = assay_offset(run->tensor, index);
+    int64_t rest = run->length;
+    if (run->following > 0) {
+        run->following--;
+        run->offset = run->next;
+        run->next += run->step;
+    } else {
+        int64_t index = run->first + run->done, skipped = index % run->length;
+        rest -= skipped;
+        run->offset = assay_offset(run->tensor, index);
+        if (rest < run->count) {
+            run->following = run->rows - 1 - index / run->length % run->rows;
+            run->next = run->offset - skipped * run->stride + run->step;
+        }
+    }
     run->count = rest < run->count ? rest : run->count;
 }
 
 static inline assay_run assay_first_run(const DLTensor *tensor, int64_t first, int64_t count) {
-    assay_run run = {0, 1, 0, 0, tensor, first, count, 1};
+    assay_run run = {0, 1, 0, 0, tensor, first, count, 1, 1, 0, 0, 0};
     for (int axis = tensor->ndim - 1; axis >= 0; axis--) {
-        if (run.length == 1)
+        if (run.length == 1) {
             run.stride = tensor->strides[axis];
-        else if (tensor->shape[axis] != 1 && tensor->strides[axis] != run.length * run.stride)
+        } else if (tensor->shape[axis] != 1 && tensor->strides[axis] != run.length * run.stride) {
+            run.rows = tensor->shape[axis];
+            run.step = tensor->strides[axis];
             break;
+        }
         run.length *= tensor->shape[axis];
     }
     assay_next_run(&run);

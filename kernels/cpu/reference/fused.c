@@ -54,7 +54,7 @@ static int find_probes(const enclosure *set, assay_operation operation, real pro
     return count;
 }
 
-static real value_of(const fusion *fusion, assay_operation operation, real a, real b) {
+static inline real value_of(const fusion *fusion, assay_operation operation, real a, real b) {
     switch (operation) {
     case ASSAY_OP_ADD:
         return a + b;
@@ -85,14 +85,18 @@ static real value_of(const fusion *fusion, assay_operation operation, real a, re
     }
 }
 
+// An error and one rounding of a result of this size. The factor covers the reference's own roundings.
+static real rounding_of(const fusion *fusion, real size, real error) {
+    return (error + fusion->roundoff * size + fusion->subnormal / 2) * (1 + 0x1p-9L);
+}
+
 // Includes a result, with all that lies within `error` and one rounding of it. Unless `crosses`, the sign is certain.
 static void include_rounded(const fusion *fusion, enclosure *set, real value, real error, bool crosses) {
     if (!isfinite(value)) {
         include(set, value);
         return;
     }
-    // The factor covers the reference's own roundings.
-    real size = fabsl(value), change = (error + fusion->roundoff * size + fusion->subnormal / 2) * (1 + 0x1p-9L);
+    real size = fabsl(value), change = rounding_of(fusion, size, error);
     real least = size > change || crosses ? size - change : 0;
     real most = size + change > fusion->limit ? INFINITY : size + change;
     include(set, signbit(value) ? -least : least);
@@ -160,17 +164,41 @@ static enclosure enclose(const fusion *fusion, assay_operation operation, const 
     return set;
 }
 
+// Whether it holds only finite numbers of one sign, and no zero.
+static bool is_plain(const enclosure *set) {
+    return !set->may_be_nan && set->low <= set->high &&
+           ((set->low > 0 && set->high < INFINITY) || (set->high < 0 && set->low > -INFINITY));
+}
+
+// The usual case of + - and *, in a fraction of the time: the interval's ends come from two known corners. False where
+// the result is not plain, or the operation is another.
+static bool enclose_plainly(const fusion *fusion, assay_operation operation, const enclosure *a, const enclosure *b,
+                            enclosure *set) {
+    if ((operation != ASSAY_OP_ADD && operation != ASSAY_OP_SUB && operation != ASSAY_OP_MUL) || !is_plain(a) ||
+        !is_plain(b))
+        return false;
+    bool falls_with_a = operation == ASSAY_OP_MUL && b->low < 0;
+    bool falls_with_b = operation == ASSAY_OP_SUB || (operation == ASSAY_OP_MUL && a->low < 0);
+    real low = value_of(fusion, operation, falls_with_a ? a->high : a->low, falls_with_b ? b->high : b->low);
+    real high = value_of(fusion, operation, falls_with_a ? a->low : a->high, falls_with_b ? b->low : b->high);
+    *set = (enclosure){value_of(fusion, operation, a->truth, b->truth), low - rounding_of(fusion, fabsl(low), 0),
+                       high + rounding_of(fusion, fabsl(high), 0), false};
+    return (set->low > 0 && set->high <= fusion->limit) || (set->high < 0 && set->low >= -fusion->limit);
+}
+
 // The inputs' elements are `pitch` apart.
 static enclosure evaluate(const fusion *fusion, const assay_value *inputs, int64_t pitch) {
     enclosure sets[ASSAY_MAX_NODES];
     for (int i = 0;; i++) {
         const assay_node *node = &fusion->tree.nodes[i];
         if (assay_arity(node->operation)) {
-            sets[i] = enclose(fusion, node->operation, &sets[node->arguments[0]], &sets[node->arguments[1]]);
+            const enclosure *a = &sets[node->arguments[0]], *b = &sets[node->arguments[1]];
+            if (!enclose_plainly(fusion, node->operation, a, b, &sets[i]))
+                sets[i] = enclose(fusion, node->operation, a, b);
         } else {
             double value = node->operation == ASSAY_OP_INPUT ? inputs[node->arguments[0] * pitch].real : node->constant;
-            sets[i] = (enclosure){value, INFINITY, -INFINITY, false};
-            include(&sets[i], value);
+            sets[i] =
+                isnan(value) ? (enclosure){value, INFINITY, -INFINITY, true} : (enclosure){value, value, value, false};
             if (node->operation == ASSAY_OP_CONSTANT && !fusion->wide)
                 include(&sets[i], (float)value);
         }
