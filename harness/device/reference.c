@@ -78,6 +78,7 @@ assay_status reference_compute(const assay_reference *reference, const call *cal
     {
         tile tile;
         failed = !tile_allocate(&tile, length);
+        tile.truth.values_only = true;
 #pragma omp for schedule(dynamic)
         for (int64_t first = 0; first < count; first += length) {
             if (failed)

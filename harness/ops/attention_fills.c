@@ -1,6 +1,7 @@
 // The fills of attention. No bound on random data shows one lost key in thousands, so these do.
 #include "ops/attention.h"
 
+#include "core/tensor.h"
 #include "ops/offsets.h"
 #include "ops/rewrite.h"
 
@@ -47,7 +48,7 @@ static double zero(const filling *self, int64_t row, int64_t column, double valu
 static double paired_value(const filling *self, int64_t row, int64_t column, double value) {
     (void)value;
     int64_t keys = shape_of_keys(self)[2], key = row % keys;
-    int powers = (int)smaller(ilogb((double)keys) + 1, LONGEST_PAIRING);
+    int powers = (int)smaller(64 - __builtin_clzll((uint64_t)keys), LONGEST_PAIRING);
     int64_t distance =
         INT64_C(1) << (column % 2 ? (column / 2 + row / keys + (int64_t)(self->key.seed % 16)) % powers : 0);
     uint64_t bits = bits_at(self, row - (key & distance), column);
@@ -121,10 +122,14 @@ void finish_attention_fill(const assay_call *call, assay_fill fill, uint64_t see
 static void spoil_dead_slots(const DLTensor *cache, const int64_t *live) {
     if (!cache->strides[0] || !cache->strides[1])
         return;
-    int64_t slot_size = cache->shape[2] * cache->shape[3];
+    assay_value nans[256];
+    for (int i = 0; i < ASSAY_COUNT(nans); i++)
+        nans[i].real = NAN;
+    int64_t slot_size = cache->shape[2] * cache->shape[3], page_size = cache->shape[1] * slot_size;
+#pragma omp parallel for if (assay_element_count(cache) > PARALLEL_ELEMENTS)
     for (int64_t page = 0; page < cache->shape[0]; page++)
-        for (int64_t i = live[page] * slot_size; i < cache->shape[1] * slot_size; i++)
-            assay_write(cache, page * cache->shape[1] * slot_size + i, 1, &(assay_value){NAN});
+        for (int64_t i = live[page] * slot_size; i < page_size; i += ASSAY_COUNT(nans))
+            assay_write(cache, page * page_size + i, smaller(ASSAY_COUNT(nans), page_size - i), nans);
 }
 
 void finish_paged_fill(const assay_call *call, assay_fill fill, uint64_t seed) {

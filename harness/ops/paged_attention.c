@@ -11,7 +11,8 @@ key_range keys_of_token(const assay_call *call, int64_t token) {
 
 int64_t page_of_key(const assay_call *call, int64_t sequence, int64_t key) {
     const DLTensor *pages = call->inputs[PAGES];
-    return element_of(pages, sequence * pages->shape[1] + key / call->inputs[KEYS]->shape[1]).integer;
+    int64_t entry = key / call->inputs[KEYS]->shape[1];
+    return ((const int32_t *)pages->data)[sequence * pages->strides[0] + entry * pages->strides[1]];
 }
 
 // The most keys that a sequence can have.
@@ -127,6 +128,7 @@ static const assay_op ops[] = {
         .draw = draw_tables,
         .validate_values = validate_tables,
         .finish_fill = finish_paged_fill,
+        .rotates_floats = true,
         .example = "q=5x4x8 k=8x4x2x8 v=8x4x2x8 pages=2x3 lengths=2 starts=3 causal",
     },
 };

@@ -119,6 +119,7 @@ typedef struct assay_truth {
     double *terms;    // the number of terms in a sum, or the length of a normalised row
     bool winograd;    // asks conv2d for the scale of a Winograd transform
     double *figures[ASSAY_MAX_FIGURES]; // what else the output's own bound needs: as many as its `figure_count`
+    bool values_only;                   // nothing is judged, so a reference may spare itself what only bounds need
 } assay_truth;
 
 // The oracle of an op. Its calls are valid and their tensors are in host memory. Outputs have a shape but no data.

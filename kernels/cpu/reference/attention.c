@@ -1,166 +1,174 @@
-// attention and its paged form, a row at a time and in two passes over its keys, so the scores need no memory.
-#include "query.h"
+// attention and its paged form, for a bundle of queries at a time with a running softmax, so the scores need no memory.
+// That is all in f64. For f64 itself it gives only the bound's figures, and the values are found again in long double.
 #include "reference.h"
+#include "scores.h"
 #include "total.h"
 
+enum { OUT, LSE };
 // The figures that the bounds need.
 enum { ROOT_SUM_OF_SQUARES, LARGEST_SCORE, UNDERFLOW_SCALE, COMMON_WEIGHT, DEPTH };
-// The scores of this many keys are kept between the passes. Those of later ones are worked out again.
-enum { KEPT_SCORES = 8192 };
 
-typedef struct row {
-    const assay_call *call;
-    bool is_wide;
-    double scale, softcap;
-    query place;
-    line q;
-    assay_value query[CHUNK]; // its first elements
+// The sums over the keys that a query sees, with p their weights: of p v, p |v|, (p v)^2 and v^2.
+enum { TERMS, MAGNITUDES, SQUARES, PLAIN_SQUARES, SUM_COUNT };
+static const element_form FORMS[] = {AS_IT_IS, ITS_MAGNITUDE, ITS_SQUARE, ITS_SQUARE};
 
-    long double top, total; // the largest score or sink, and the sum of exp(score - top)
-    double largest_magnitude;
-    double common_weight; // where all the keys that it sees have one score, and else 0
-    int64_t seen;
-    long double scores[KEPT_SCORES];
-} row;
-
-static void start_row(row *self, const assay_call *call, int64_t number) {
-    self->call = call;
-    self->is_wide = call->dtype == ASSAY_F64;
-    self->scale = assay_real_of(call, "scale");
-    self->softcap = assay_real_of(call, "softcap");
-    self->place = query_at(call, number);
-    self->q = line_of(call->inputs[QUERIES], call->inputs[QUERIES]->ndim - 1, number);
-    load_chunk(&self->q, 0, self->query);
+static void shrink_sums(const weighted_sums *sums, int member, double kept) {
+    const double factors[] = {kept, kept, kept * kept};
+    for (int sum = 0; sum < lesser(sums->count, PLAIN_SQUARES); sum++)
+        for (int64_t column = 0; column < sums->columns; column++)
+            *sum_at(sums, sum, member, column) *= factors[sum];
 }
 
-static long double product_with_key(const row *self, int64_t key, double *magnitudes) {
-    line k = line_of_key(&self->place, self->call->inputs[KEYS], key);
-    assay_value later[CHUNK], elements[CHUNK];
-    long double sum = 0;
-    for (int64_t first = 0; first < k.length; first += CHUNK) {
-        int64_t count = load_chunk(&k, first, elements);
-        const assay_value *factors = first ? later : self->query;
-        if (first)
-            load_chunk(&self->q, first, later);
-        double narrow = narrow_dot(factors, elements, count, magnitudes);
-        sum += self->is_wide ? 0 : narrow;
-        for (int64_t i = 0; self->is_wide && i < count; i++)
-            sum += (long double)factors[i].real * elements[i].real;
-    }
-    return sum;
-}
-
-// -inf for a key that the mask hides. `*magnitude` is what the score's rounding errors are relative to.
-static long double score_of(const row *self, int64_t key, double *magnitude) {
-    double added = added_to_score(&self->place, key);
-    *magnitude = 0;
-    if (added == -INFINITY)
-        return -INFINITY;
-    long double score = product_with_key(self, key, magnitude) * self->scale;
-    *magnitude = *magnitude * fabs(self->scale) + fabs(added);
-    if (self->softcap > 0)
-        score = self->softcap * (self->is_wide ? tanhl(score / self->softcap) : tanh((double)score / self->softcap));
-    return score + added;
-}
-
-static long double weight_of(const row *self, long double score) {
-    return score == -INFINITY ? 0 : self->is_wide ? expl(score - self->top) : exp((double)(score - self->top));
-}
-
-static void summarize(row *self) {
-    self->top = self->place.sink;
-    self->total = weight_of(self, self->place.sink);
-    self->largest_magnitude = finite_magnitude(self->place.sink);
-    long double lowest = INFINITY, highest = -INFINITY;
-    self->seen = 0;
-    for (int64_t key = self->place.first; key < self->place.end; key++) {
-        double magnitude = 0;
-        long double score = score_of(self, key, &magnitude), before = self->top;
-        if (key - self->place.first < KEPT_SCORES)
-            self->scores[key - self->place.first] = score;
-        if (score == -INFINITY)
-            continue;
-        self->seen++;
-        self->largest_magnitude = fmax(self->largest_magnitude, finite_magnitude(magnitude));
-        lowest = score < lowest ? score : lowest;
-        highest = score > highest ? score : highest;
-        if (score > before) {
-            self->top = score;
-            self->total *= weight_of(self, before);
+static void add_keys(const bundle *queries, bool has_figures, running_softmax *softmaxes, const weighted_sums *sums) {
+    row_set q, v;
+    key_scores found;
+    found.has_magnitudes = has_figures;
+    find_query_rows(queries, QUERIES, &q);
+    clear_sums(sums);
+    for (int member = 0; member < queries->count; member++)
+        softmaxes[member] = start_softmax(queries->queries[member].sink);
+    for (int64_t key = queries->first; key < queries->end; key += SIDE) {
+        find_scores(queries, &q, key, queries->end, &found);
+        for (int member = 0; member < queries->count; member++) {
+            double *weights = sums->each[TERMS].coefficients.at[member];
+            double kept = continue_softmax(&softmaxes[member], &found, member, weights);
+            if (kept != 1 && key > queries->first)
+                shrink_sums(sums, member, kept);
+            for (int i = 0; sums->count == SUM_COUNT && i < found.keys; i++) {
+                sums->each[MAGNITUDES].coefficients.at[member][i] = weights[i];
+                sums->each[SQUARES].coefficients.at[member][i] = weights[i] * weights[i];
+                sums->each[PLAIN_SQUARES].coefficients.at[member][i] = 1;
+            }
         }
-        self->total += weight_of(self, score);
-    }
-    self->common_weight = lowest == highest ? (double)(weight_of(self, highest) / self->total) : 0;
-}
-
-// The sums over the keys, for a run of the row's columns.
-typedef struct column_sums {
-    double narrow[CHUNK], magnitudes[CHUNK], squares[CHUNK], plain_squares[CHUNK];
-    long double wide[CHUNK];
-} column_sums;
-
-VECTORIZED static void add_key(column_sums *restrict sums, const assay_value *restrict values, int64_t count,
-                               double weight) {
-#pragma omp simd
-    for (int64_t i = 0; i < count; i++) {
-        double term = weight * values[i].real;
-        sums->narrow[i] += term;
-        sums->magnitudes[i] += fabs(term);
-        sums->squares[i] += term * term;
-        sums->plain_squares[i] += values[i].real * values[i].real;
+        find_key_rows(queries, VALUES, key, queries->end, &v);
+        add_to_sums(sums, &v, &found.scores);
     }
 }
 
-static void set_figures(const row *self, const assay_truth *truth, int64_t i) {
-    truth->terms[i] = (double)self->seen;
-    truth->figures[LARGEST_SCORE][i] = self->largest_magnitude;
-    truth->figures[COMMON_WEIGHT][i] = self->common_weight;
-    truth->figures[DEPTH][i] = (double)self->q.length;
+static double f64_at(const row_set *rows, int row, int64_t column) {
+    const DLTensor *tensor = rows->tensor;
+    return ((const double *)tensor->data)[rows->offsets[row] + column * tensor->strides[tensor->ndim - 1]];
 }
 
-static void evaluate_columns(const row *self, int64_t column, int64_t count, const assay_truth *truth, int64_t place) {
-    assay_value values[CHUNK];
-    column_sums sums;
-    for (int64_t i = 0; i < count; i++)
-        sums.wide[i] = sums.narrow[i] = sums.magnitudes[i] = sums.squares[i] = sums.plain_squares[i] = 0;
-    for (int64_t key = self->place.first; key < self->place.end; key++) {
-        double unused = 0;
-        long double score = key - self->place.first < KEPT_SCORES ? self->scores[key - self->place.first]
-                                                                  : score_of(self, key, &unused);
-        if (score == -INFINITY)
-            continue;
-        long double weight = weight_of(self, score) / self->total;
-        line v = line_of_key(&self->place, self->call->inputs[VALUES], key);
-        load_run(v.dtype, v.data, v.offset + column * v.stride, v.stride, count, values);
-        add_key(&sums, values, count, (double)weight);
-        for (int64_t i = 0; self->is_wide && i < count; i++)
-            sums.wide[i] += weight * values[i].real;
+typedef struct wide_row {
+    long double top, total, sums[SPAN];
+    bool has_keys;
+} wide_row;
+
+static void add_wide_key(wide_row *self, long double score, const row_set *v, int key, const weighted_sums *span) {
+    if (score > self->top) {
+        long double kept = expl(self->top - score);
+        self->top = score;
+        self->total *= kept;
+        for (int64_t column = 0; column < span->columns; column++)
+            self->sums[column] *= kept;
     }
-    for (int64_t i = 0; i < count; i++) {
-        set_wide(truth, place + i, self->is_wide ? sums.wide[i] : sums.narrow[i]);
-        set_figures(self, truth, place + i);
-        truth->scale[place + i] = sums.magnitudes[i];
-        truth->figures[ROOT_SUM_OF_SQUARES][place + i] = sqrt(sums.squares[i]);
-        truth->figures[UNDERFLOW_SCALE][place + i] = self->seen ? sqrt(sums.plain_squares[i]) / (double)self->total : 0;
+    long double weight = expl(score - self->top);
+    self->total += weight;
+    self->has_keys = true;
+    for (int64_t column = 0; column < span->columns; column++)
+        self->sums[column] += weight * f64_at(v, key, span->first_column + column);
+}
+
+static wide_row wide_row_of(const bundle *queries, int member, const weighted_sums *span) {
+    const query *own = &queries->queries[member];
+    double cap = queries->op->softcap, added[SIDE];
+    wide_row self = {.top = own->sink, .total = start_softmax(own->sink).total};
+    row_set q;
+    find_query_rows(queries, QUERIES, &q);
+    for (int64_t first = own->first; first < own->end; first += SIDE) {
+        row_set k, v;
+        find_key_rows(queries, KEYS, first, own->end, &k);
+        find_key_rows(queries, VALUES, first, own->end, &v);
+        find_added(queries, member, first, k.count, added);
+        for (int key = 0; key < k.count; key++) {
+            long double score = 0;
+            for (int64_t i = 0; added[key] != -INFINITY && i < k.tensor->shape[3]; i++)
+                score += (long double)f64_at(&q, member, i) * f64_at(&k, key, i);
+            score *= queries->op->scale;
+            score = (cap > 0 ? cap * tanhl(score / cap) : score) + added[key];
+            if (score != -INFINITY)
+                add_wide_key(&self, score, &v, key, span);
+        }
+    }
+    return self;
+}
+
+// Where a query's columns lie in a truth: column c at `start + c`, of which those from `first` up to `end` are asked
+// for.
+typedef struct placement {
+    int64_t start, first, end;
+} placement;
+
+static void set_wide_values(const wide_row *row, placement at, const assay_truth *truth) {
+    for (int64_t i = at.first; i < at.end; i++)
+        if (truth->output == LSE)
+            set_wide(truth, i, row->total == 0 ? -INFINITY : row->top + logl(row->total));
+        else
+            set_wide(truth, i, row->has_keys ? row->sums[i - at.start] / row->total : 0);
+}
+
+static void set_values(const running_softmax *softmax, const weighted_sums *sums, int member, placement at,
+                       const assay_truth *truth) {
+    for (int64_t i = at.first; i < at.end; i++)
+        if (truth->output == LSE)
+            truth->value[i].real = softmax->total == 0 ? -INFINITY : softmax->top + log(softmax->total);
+        else
+            truth->value[i].real = softmax->seen > 0 ? *sum_at(sums, TERMS, member, i - at.start) / softmax->total : 0;
+}
+
+static void set_figures(const running_softmax *softmax, const weighted_sums *sums, int member, placement at,
+                        int64_t depth, const assay_truth *truth) {
+    bool is_even = softmax->lowest_score == softmax->highest_score;
+    double common_weight = is_even ? exp(softmax->highest_score - softmax->top) / softmax->total : 0;
+    for (int64_t i = at.first; i < at.end; i++) {
+        truth->terms[i] = softmax->seen;
+        truth->figures[LARGEST_SCORE][i] = softmax->largest_magnitude;
+        truth->figures[COMMON_WEIGHT][i] = common_weight;
+        truth->figures[DEPTH][i] = (double)depth;
+    }
+    for (int64_t i = at.first; truth->output == OUT && softmax->seen > 0 && i < at.end; i++) {
+        int64_t column = i - at.start;
+        truth->scale[i] = *sum_at(sums, MAGNITUDES, member, column) / softmax->total;
+        truth->figures[ROOT_SUM_OF_SQUARES][i] = sqrt(*sum_at(sums, SQUARES, member, column)) / softmax->total;
+        truth->figures[UNDERFLOW_SCALE][i] = sqrt(*sum_at(sums, PLAIN_SQUARES, member, column)) / softmax->total;
+    }
+}
+
+// The lse has one element for each query, and no sums.
+static void evaluate_span(const bundle *queries, const weighted_sums *sums, int64_t width, const assay_truth *truth) {
+    const assay_call *call = queries->op->call;
+    running_softmax softmaxes[SIDE];
+    add_keys(queries, !truth->values_only, softmaxes, sums);
+    for (int member = 0; member < queries->count; member++) {
+        int64_t start = (queries->number + member) * width + sums->first_column - truth->first;
+        placement at = {start, greater(start, 0), lesser(start + greater(sums->columns, 1), truth->count)};
+        if (call->dtype == ASSAY_F64) {
+            wide_row wide = wide_row_of(queries, member, sums);
+            set_wide_values(&wide, at, truth);
+        } else {
+            set_values(&softmaxes[member], sums, member, at, truth);
+        }
+        if (!truth->values_only)
+            set_figures(&softmaxes[member], sums, member, at, call->inputs[KEYS]->shape[3], truth);
     }
 }
 
 static void evaluate_attention(const assay_call *call, const assay_truth *truth) {
-    int64_t width = truth->output ? 1 : call->inputs[VALUES]->shape[3];
-    row self;
-    for (int64_t done = 0, count = 0; done < truth->count; done += count) {
-        int64_t element = truth->first + done, column = element % width;
-        count = lesser(lesser(width - column, truth->count - done), CHUNK);
-        if (done == 0 || column == 0) {
-            start_row(&self, call, element / width);
-            summarize(&self);
+    bool is_lse = truth->output == LSE;
+    int64_t width = is_lse ? 1 : call->inputs[VALUES]->shape[3], last = truth->first + truth->count - 1;
+    attention op = attention_of(call);
+    weighted_sum each[SUM_COUNT];
+    weighted_sums sums = {.each = each, .forms = FORMS, .count = is_lse ? 0 : truth->values_only ? 1 : SUM_COUNT};
+    bundle queries;
+    for (int64_t number = truth->first / width; number <= last / width; number += queries.count) {
+        start_bundle(&queries, &op, number, last / width + 1);
+        sums.rows = queries.count;
+        for (sums.first_column = 0; sums.first_column < width; sums.first_column += SPAN) {
+            sums.columns = is_lse ? 0 : lesser(SPAN, width - sums.first_column);
+            if (meets_range(&sums, number, width, truth))
+                evaluate_span(&queries, &sums, width, truth);
         }
-        if (truth->output == 0) {
-            evaluate_columns(&self, column, count, truth, done);
-            continue;
-        }
-        set_wide(truth, done, self.total == 0 ? -INFINITY : self.top + logl(self.total));
-        set_figures(&self, truth, done);
     }
 }
 

@@ -1,25 +1,45 @@
-// One query of attention, paged or not: where its operands lie, and which keys it sees.
+// The queries of attention, paged or not: where their operands lie, and which keys they see.
 #ifndef REFERENCE_QUERY_H
 #define REFERENCE_QUERY_H
 
 #include "rows.h"
+#include "square.h"
 
 enum { QUERIES, KEYS, VALUES, MASK, SINKS };
 
+// A call's attributes, looked up once.
+typedef struct attention {
+    const assay_call *call;
+    double scale, softcap;
+    int64_t left, right; // of the window; -1 leaves a side open
+    int64_t shift;       // the position of a head's first query, unless it is paged
+} attention;
+
+attention attention_of(const assay_call *call);
+
 typedef struct query {
-    int64_t batch, key_head;
-    int64_t first, end; // of the keys that its position lets it see
-    line mask, pages;   // its row of each, where the call has them
+    int64_t first, end;  // of the keys that its position lets it see
+    int64_t mask_offset; // of its row of the mask
     double sink;
 } query;
 
-// Queries are numbered in the row-major order of q.
-query query_at(const assay_call *call, int64_t number);
-// The row of k or v that holds a key.
-line line_of_key(const query *self, const DLTensor *tensor, int64_t key);
-// What the mask adds to a score: -inf for a key that it hides.
-double added_to_score(const query *self, int64_t key);
-// Returns the sum of the products, in f64, and adds their magnitudes to `*magnitudes`.
-double narrow_dot(const assay_value *a, const assay_value *b, int64_t count, double *magnitudes);
+// Up to SIDE queries that follow each other in the row-major order of q, and have the same keys.
+typedef struct bundle {
+    const attention *op;
+    int64_t number;          // of the first
+    int64_t batch, key_head; // a paged call's batch is a sequence
+    int64_t first, end;      // of the keys that any of them may see, from a multiple of SIDE on
+    int count;
+    query queries[SIDE];
+} bundle;
+
+// Takes as many of the queries from `number` up to `end` as it can.
+void start_bundle(bundle *self, const attention *op, int64_t number, int64_t end);
+// The bundle's rows of q, or of another input that has a row for each query.
+void find_query_rows(const bundle *self, int input, row_set *rows);
+// The rows of k or v of up to SIDE of the keys from `first` up to `end`.
+void find_key_rows(const bundle *self, int input, int64_t first, int64_t end, row_set *rows);
+// What is added to a query's scores of `count` keys: -inf for a key that its position or the mask hides.
+void find_added(const bundle *self, int member, int64_t first_key, int count, double added[SIDE]);
 
 #endif

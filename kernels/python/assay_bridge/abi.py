@@ -118,7 +118,7 @@ class Plan(Sized):
 class Truth(Sized):
     _fields_ = fields(
         output=c_int, first=c_int64, count=c_int64, value=address, residual=address, scale=address, terms=address,
-        winograd=c_bool, figures=address * 6,
+        winograd=c_bool, figures=address * 6, values_only=c_bool,
     )  # fmt: skip
 
 
