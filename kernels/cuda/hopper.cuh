@@ -54,9 +54,24 @@ __device__ __forceinline__ void multiply_add(double (&sums)[4], const double (&a
         : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
 }
 
-// Waits for every thread of the cluster.
+// The twin of something in shared memory, in one of the cluster's blocks.
+template <class T> __device__ __forceinline__ T *in_block(T *own, int block) {
+    asm(HOPPER("mapa.u64 %0, %0, %1;") : "+l"(own) : "r"(block));
+    return own;
+}
+
+// Waits for every thread of the cluster that has not ended.
 __device__ __forceinline__ void sync_cluster() {
     asm volatile(HOPPER("barrier.cluster.arrive; barrier.cluster.wait;")::: "memory");
+}
+
+// A kernel that is launched to overlap the one before it starts once that has allowed it, and must wait for its
+// results.
+__device__ __forceinline__ void let_next_kernel_start() {
+    asm volatile(HOPPER("griddepcontrol.launch_dependents;"));
+}
+__device__ __forceinline__ void wait_for_kernel_before() {
+    asm volatile(HOPPER("griddepcontrol.wait;")::: "memory");
 }
 
 // Makes this thread's stores to shared memory visible to the copy engine and to wgmma.
@@ -134,11 +149,12 @@ __device__ __forceinline__ void prefetch_map(const CUtensorMap &map) {
 }
 
 // Starts the copy of a box to both blocks of a cluster of two.
-__device__ __forceinline__ void fetch_box_for_pair(void *to, const CUtensorMap &map, int3 corner, phase_barrier *done) {
+__device__ __forceinline__ void fetch_box_for_pair(void *to, const CUtensorMap &map, int4 corner, phase_barrier *done) {
     asm volatile(
-        HOPPER("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
-               "[%0], [%1, {%2, %3, %4}], [%5], %6;")::"r"(shared_address(to)),
-        "l"(&map), "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(shared_address(done)), "h"(uint16_t{3})
+        HOPPER("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
+               "[%0], [%1, {%2, %3, %4, %5}], [%6], %7;")::"r"(shared_address(to)),
+        "l"(&map), "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(corner.w), "r"(shared_address(done)),
+        "h"(uint16_t{3})
         : "memory");
 }
 

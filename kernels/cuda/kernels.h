@@ -12,8 +12,8 @@ using prepare_step = assay_status(const assay_call *call, assay_plan *plan, assa
 using kernel_list = std::vector<assay_kernel>;
 kernel_list matmul_kernels(), conv_kernels(), attention_kernels();
 
-run_step run_matmul, run_hopper_matmul, run_widened_matmul, run_widened_conv2d;
-prepare_step prepare_matmul, prepare_hopper_matmul, prepare_widened_matmul, prepare_widened_conv2d;
+run_step run_widened_matmul, run_widened_conv2d;
+prepare_step prepare_widened_matmul, prepare_widened_conv2d;
 assay_status burn_tensor_cores(const assay_call *call, double *flops, assay_error *error);
 
 // ASSAY_UNSUPPORTED unless the code that the card runs for `kernel` was built for an architecture in that range.

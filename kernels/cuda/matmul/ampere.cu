@@ -2,9 +2,9 @@
 // so each fragment read from shared memory feeds four or eight instructions. k advances by 64 through three stages of
 // asynchronous copies. Their 96 KiB fit every card from sm_80 on, and twice on an H100, where one block's barriers and
 // stores hide behind the other's arithmetic.
+#include "ampere_tile.cuh"
 #include "common/geometry.h"
 #include "kernels.h"
-#include "tile.cuh"
 #include <algorithm>
 #include <cstdlib>
 #include <cuda_bf16.h>
@@ -195,11 +195,11 @@ auto kernel_for(const assay_call *call, const problem &work) {
 
 } // namespace
 
-assay_status prepare_matmul(const assay_call *call, assay_plan *, assay_error *error) {
+assay_status prepare_ampere_matmul(const assay_call *call, assay_plan *, assay_error *error) {
     return require_ampere(kernel_for(call, problem_of(call)), SHARED_BYTES, error);
 }
 
-assay_status run_matmul(const assay_call *call, assay_error *error) {
+assay_status run_ampere_matmul(const assay_call *call, assay_error *error) {
     if (assay_element_count(call->outputs[0]) == 0)
         return ASSAY_OK;
     problem work = problem_of(call);

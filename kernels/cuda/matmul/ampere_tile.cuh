@@ -1,8 +1,8 @@
 // One operand's tile of the tensor-core matmul, on its way from global memory through shared memory to registers.
-#ifndef KERNELS_CUDA_TILE_CUH
-#define KERNELS_CUDA_TILE_CUH
+#ifndef KERNELS_CUDA_MATMUL_AMPERE_TILE_CUH
+#define KERNELS_CUDA_MATMUL_AMPERE_TILE_CUH
 
-#include "instructions.cuh"
+#include "cuda/instructions.cuh"
 
 constexpr int THREADS = 128;
 constexpr int TILE_SIDE = 128; // along m or n

@@ -1,0 +1,67 @@
+// A matrix as a factor of Hopper's product.
+#ifndef KERNELS_CUDA_MATMUL_FACTOR_H
+#define KERNELS_CUDA_MATMUL_FACTOR_H
+
+#include "tiles.cuh"
+
+// The rows of a or the columns of b, with elements of 1 or 2 bytes. A batch has an inner and an outer axis.
+struct strided_lines {
+    const void *data;
+    int element_bytes;
+    int64_t lines, line_stride, terms, term_stride;
+    int64_t matrices[2] = {1, 1}, matrix_strides[2] = {0, 0};
+};
+
+inline strided_lines rows_of(const DLTensor *a) {
+    int last = a->ndim - 1;
+    return {a->data,         int(assay_element_bytes(a)), a->shape[last - 1], a->strides[last - 1], a->shape[last],
+            a->strides[last]};
+}
+
+inline strided_lines columns_of(const DLTensor *b) {
+    strided_lines rows = rows_of(b);
+    return {rows.data, rows.element_bytes, rows.terms, rows.term_stride, rows.lines, rows.line_stride};
+}
+
+struct mapped_factor {
+    static constexpr bool MAY_PAIR = true;
+    CUtensorMap map;
+    bool along_k, has_matrices[2];
+    int pair, box_lines, step_terms, bytes;
+
+    DEVICE auto reader(const tile &at, int first_line) const {
+        int2 matrix = make_int2(has_matrices[0] ? at.matrix.x : 0, has_matrices[1] ? at.matrix.y : 0);
+        int own = blockIdx.x % pair * box_lines;
+        return [=](char *to, int step, phase_barrier *done) {
+#pragma unroll 1
+            for (int line = own; line * LINE_BYTES < bytes; line += pair * box_lines) {
+                int side = first_line + line, term = step * step_terms;
+                int4 corner = make_int4(along_k ? term : side, along_k ? side : term, matrix.x, matrix.y);
+                if (pair == 2)
+                    fetch_box_for_pair(to + line * LINE_BYTES, map, corner, done);
+                else
+                    fetch_box(to + line * LINE_BYTES, map, corner, done);
+            }
+        };
+    }
+};
+
+// Maps the factors of a call. One that the copy engine cannot address, or wgmma not read, is first copied to the
+// workspace. Given a plan, it only counts the bytes that this needs.
+struct factor_mapper {
+    const assay_call *call;
+    assay_plan *plan;
+    size_t workspace_bytes = 0;
+
+    // A tile has `side` of the lines, which `pair` blocks share.
+    bool map(mapped_factor *factor, const strided_lines &from, int side, int pair = 1);
+
+    // Whether any factor is a copy.
+    bool finish() const {
+        if (plan)
+            plan->workspace_bytes = workspace_bytes;
+        return workspace_bytes > 0;
+    }
+};
+
+#endif

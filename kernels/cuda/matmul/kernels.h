@@ -1,0 +1,13 @@
+// The kernels of the matmuls.
+#ifndef KERNELS_CUDA_MATMUL_KERNELS_H
+#define KERNELS_CUDA_MATMUL_KERNELS_H
+
+#include "cuda/kernels.h"
+
+run_step run_ampere_matmul;
+prepare_step prepare_ampere_matmul;
+
+// Each of Hopper's is its own `prepare` when it is given a plan, and its own `run` when that is NULL.
+prepare_step matmul_of_halves, grouped_matmul_of_halves, matmul_of_fp8, matmul_of_int8, matmul_of_4_bit_weights;
+
+#endif

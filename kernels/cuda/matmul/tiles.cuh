@@ -1,0 +1,130 @@
+// The tiles of Hopper's product, the order in which blocks take them, and the ring of stages that feeds them.
+#ifndef KERNELS_CUDA_MATMUL_TILES_CUH
+#define KERNELS_CUDA_MATMUL_TILES_CUH
+
+#include "cuda/wgmma.cuh"
+#include "hip/nest.h"
+
+constexpr int WARP_ROWS = 16, RESULT_BYTES = WARP_ROWS * LINE_BYTES;
+constexpr int BOX_SIDE = 64, BOX_BYTES = BOX_SIDE * LINE_BYTES;
+
+// Each group of four warps has 64 rows. Registers let `Resident` blocks share a multiprocessor. A step takes a line of
+// LINE_BYTES from each row of a, and `Lines` such from each column of b.
+template <int Groups, int Columns, int Resident, int Lines = 1> struct tile_shape {
+    static constexpr int GROUPS = Groups, WARPS = 4 * Groups, RESIDENT = Resident;
+    static constexpr int ROWS = Groups * GROUP_ROWS, COLUMNS = Columns;
+    static constexpr int STAGE_BYTES = (ROWS + Lines * Columns) * LINE_BYTES;
+    static constexpr int BUFFERS = Resident == 1 ? 2 : 1; // of results, for each warp
+};
+
+// How a launch shares out a product. The blocks of a cluster are either a pair or the splits of one tile.
+struct tiling {
+    int rows, columns; // of a tile
+    int pair;          // 2 where two tiles, one above the other, each fetch half of b for both
+    int splits;        // the blocks that share the terms of a tile
+    int stages;
+};
+
+struct tile {
+    int row, column;
+    int end_row; // of its matrix, or of its group of rows
+    int2 matrix; // along the inner and the outer axis of a batch
+    int first_step, steps;
+};
+
+struct product_extents {
+    int rows, columns, steps;
+    int matrices, inner_matrices;
+    // If not NULL, the matrices are groups of the rows of one a and one output, which start here.
+    const int32_t *starts;
+    int64_t starts_stride;
+
+    // Finds the group that has a row of tiles, and counts that row from the group's start. All lanes call it.
+    DEVICE bool find_group(int height, int across, int *index, int *down, tile *at) const {
+        int lane = threadIdx.x % 32;
+        for (int first = 0; first < matrices; first += 32) {
+            int start = starts[min(first + lane, matrices) * starts_stride];
+            int end = starts[min(first + lane + 1, matrices) * starts_stride];
+            int own = (end - start + height - 1) / height, through = own;
+#pragma unroll
+            for (int distance = 1; distance < 32; distance *= 2) {
+                int earlier = __shfl_up_sync(~0U, through, distance);
+                through += lane >= distance ? earlier : 0;
+            }
+            int found = __ffs(__ballot_sync(~0U, *index < through * across)) - 1;
+            *index -= __shfl_sync(~0U, found < 0 ? through : through - own, found & 31) * across;
+            if (found >= 0) {
+                *down = __shfl_sync(~0U, own, found);
+                at->row = __shfl_sync(~0U, start, found);
+                at->end_row = __shfl_sync(~0U, end, found);
+                at->matrix = make_int2(first + found, 0);
+                return true;
+            }
+        }
+        return false;
+    }
+
+    // This block's tile in the cluster's turn with that number. It is false past the last. All lanes call it.
+    template <class Shape> DEVICE bool locate(const tiling &cut, int index, tile *at) const {
+        constexpr int BAND_ROWS = 2048; // that run together, to share their operands in L2
+        int height = Shape::ROWS * cut.pair, across = (columns + Shape::COLUMNS - 1) / Shape::COLUMNS, down;
+        if (!starts) {
+            down = (rows + height - 1) / height;
+            int matrix = index / (down * across);
+            if (matrix >= matrices)
+                return false;
+            index -= matrix * down * across;
+            *at = {0, 0, rows, make_int2(matrix % inner_matrices, matrix / inner_matrices)};
+        } else if (!find_group(height, across, &index, &down, at)) {
+            return false;
+        }
+        int band = BAND_ROWS / height, top = index / (band * across) * band;
+        band = min(band, down - top);
+        index -= top * across;
+        at->row += (top + index % band) * height + blockIdx.x % cut.pair * Shape::ROWS;
+        at->column = index / band * Shape::COLUMNS;
+        int split = blockIdx.x % cut.splits;
+        at->first_step = split * steps / cut.splits;
+        at->steps = (split + 1) * steps / cut.splits - at->first_step;
+        return true;
+    }
+};
+
+// The first of the 16 rows of this thread's warp, in a tile.
+DEVICE int warp_row() {
+    return threadIdx.x / 32 * WARP_ROWS;
+}
+
+struct stage_barriers {
+    phase_barrier filled, drained;
+};
+
+// One thread's place in the ring. The stages follow each other, each with a's lines and then b's.
+template <class Shape> struct stage_ring {
+    char *stages;
+    stage_barriers *barriers;
+    int count, pair;
+    int at = 0, parity = 0;
+
+    DEVICE char *a() const { return stages + at * Shape::STAGE_BYTES; }
+    DEVICE char *b() const { return a() + Shape::ROWS * LINE_BYTES; }
+    DEVICE void wait_until_filled() const { barriers[at].filled.wait(parity); }
+
+    DEVICE void advance() {
+        if (++at == count) {
+            at = 0;
+            parity ^= 1;
+        }
+    }
+
+    // Each warp tells all who fill a stage that it has read it.
+    DEVICE void release(int stage) const {
+        int lane = threadIdx.x % 32;
+        if (pair == 1 && lane == 0)
+            barriers[stage].drained.arrive();
+        if (pair == 2 && lane < 2)
+            barriers[stage].drained.arrive_in(lane);
+    }
+};
+
+#endif

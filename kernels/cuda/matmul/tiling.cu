@@ -1,0 +1,134 @@
+// Chooses the shape of tile, the pairs and the split of the terms that a model of the card's time likes best. The
+// choice depends only on the extents and the card, so a call gives the same bits in every run.
+#include "tiling.h"
+
+#include "cuda/kernels.h"
+#include <array>
+
+namespace {
+
+// A multiprocessor has 228 KiB of shared memory, of which the driver keeps 1 KiB for each block.
+constexpr int SHARED_BYTES = 228 << 10, KEPT_BYTES = 1 << 10;
+constexpr int MOST_STAGES = 16, LARGEST_CLUSTER = 8;
+
+int stages_that_fit(const tile_kernel &kernel, int resident) {
+    int room = SHARED_BYTES / resident - KEPT_BYTES - kernel.result_bytes;
+    return std::min<int>(room / (kernel.stage_bytes + sizeof(stage_barriers)), MOST_STAGES);
+}
+
+struct cluster_launch {
+    cudaLaunchAttribute attributes[2];
+    cudaLaunchConfig_t config;
+
+    cluster_launch(const tile_kernel &kernel, int blocks, unsigned in_cluster, int stages) {
+        size_t bytes = kernel.result_bytes + stages * (kernel.stage_bytes + sizeof(stage_barriers));
+        config = {dim3(blocks), dim3(kernel.threads), bytes, nullptr, attributes, 0};
+        if (in_cluster > 1)
+            add(cudaLaunchAttributeClusterDimension).clusterDim = {in_cluster, 1, 1};
+    }
+
+    cudaLaunchAttributeValue &add(cudaLaunchAttributeID id) {
+        attributes[config.numAttrs] = {id};
+        return attributes[config.numAttrs++].val;
+    }
+};
+
+// A cluster lies within one section of the card, and those differ in size, so large clusters leave some
+// multiprocessors out.
+int clusters_at_once(const assay_call *call, const tile_kernel &kernel, int in_cluster) {
+    static const auto counts = [&] {
+        std::array<int, LARGEST_CLUSTER + 1> found = {};
+        for (int size = 2; size <= LARGEST_CLUSTER; size++) {
+            cluster_launch launch(kernel, size, size, stages_that_fit(kernel, 1));
+            cudaOccupancyMaxActiveClusters(&found[size], kernel.function, &launch.config);
+        }
+        return found;
+    }();
+    return in_cluster == 1 ? call->device->processors : counts[in_cluster];
+}
+
+// The turns of a cluster. Of groups, only the mean is known here, and each is taken to end halfway through a tile.
+int64_t count_turns(const product_extents &size, const tiling &cut) {
+    int height = cut.rows * cut.pair;
+    int64_t down = size.starts ? std::min<int64_t>(size.rows / height + (size.matrices + 1) / 2, size.rows)
+                               : divide_up(size.rows, height) * size.matrices;
+    if (size.starts)
+        down = std::max<int64_t>(down, std::min(size.rows, size.matrices));
+    return down * divide_up(size.columns, cut.columns);
+}
+
+// In cycles. Shared memory moves a line in a cycle, and sets the pace of all but the largest tile: a step's lines are
+// written once, and each group reads its own of a and all of b.
+double estimate_time(const tile_kernel &kernel, const product_extents &size, const tiling &cut, int clusters,
+                     int resident) {
+    int groups = kernel.rows / GROUP_ROWS, b_lines = kernel.stage_bytes / LINE_BYTES - kernel.rows;
+    int fetched = std::min<int>(kernel.rows, divide_up(size.rows, 8) * 8) + b_lines;
+    double step = fetched + groups * (GROUP_ROWS + b_lines);
+    step *= cut.pair == 2 ? 0.96 : 1;
+    double ending = (resident == 1 ? 600 : 200) + kernel.rows * kernel.columns / (resident == 1 ? 20 : 40);
+    double adding = cut.splits > 1 ? 1500 + (cut.splits - 1) * 8 * kernel.columns : 0;
+    double start = cut.pair * cut.splits > 1 ? 1000 : 0;
+    int64_t turns = divide_up(count_turns(size, cut), clusters);
+    return start + turns * (divide_up(size.steps, cut.splits) * step + ending + adding);
+}
+
+} // namespace
+
+bool set_extents(product_extents *size, int64_t rows, int64_t columns, int64_t steps, int64_t inner_matrices,
+                 int64_t outer_matrices) {
+    double tiles = (rows / 64.0 + 32) * (columns / 16.0 + 1) * inner_matrices * outer_matrices;
+    if (std::min({rows, columns, steps, inner_matrices, outer_matrices}) < 1 || std::max(rows, columns) > 1 << 30 ||
+        steps > 1 << 22 || tiles > 1 << 30)
+        return false;
+    *size = {int(rows), int(columns), int(steps), int(inner_matrices * outer_matrices), int(inner_matrices)};
+    return true;
+}
+
+assay_status require_tile_kernels(const std::vector<tile_kernel> &kernels, assay_error *error) {
+    for (const tile_kernel &kernel : kernels)
+        if (assay_status status = require_hopper(kernel.function, SHARED_BYTES - KEPT_BYTES, error))
+            return status;
+    return ASSAY_OK;
+}
+
+tile_launch choose_tiling(const assay_call *call, const std::vector<tile_kernel> &kernels, const product_extents &size,
+                          bool may_pair) {
+    tile_launch best = {};
+    double least = INFINITY;
+    auto consider = [&](const tile_kernel &kernel, int pair, int splits) {
+        tiling cut = {kernel.rows, kernel.columns, pair, splits};
+        int clusters = clusters_at_once(call, kernels[0], pair * splits);
+        if (clusters == 0)
+            return;
+        int64_t turns = count_turns(size, cut);
+        int resident = turns > clusters ? kernel.resident : 1;
+        cut.stages = stages_that_fit(kernel, resident);
+        double time = estimate_time(kernel, size, cut, clusters, resident);
+        if (time >= least)
+            return;
+        least = time;
+        int64_t launched = size.starts ? clusters * resident : std::min<int64_t>(turns, clusters * resident);
+        best = {&kernel, cut, static_cast<int>(splits > 1 ? turns : launched) * pair * splits};
+    };
+    for (const tile_kernel &kernel : kernels) {
+        consider(kernel, 1, 1);
+        if (size.starts)
+            continue;
+        if (may_pair && size.rows > kernel.rows && kernel.columns > BOX_SIDE)
+            consider(kernel, 2, 1);
+        bool has_few_tiles = count_turns(size, {kernel.rows, kernel.columns, 1}) < 2 * call->device->processors;
+        for (int splits = 2; has_few_tiles && splits <= std::min(size.steps, LARGEST_CLUSTER); splits++)
+            consider(kernel, 1, splits);
+    }
+    return best;
+}
+
+assay_status launch_tiles(const assay_call *call, const tile_launch &chosen, void *work, bool overlaps,
+                          assay_error *error) {
+    const tiling &cut = chosen.cut;
+    cluster_launch launch(*chosen.kernel, chosen.blocks, cut.pair * cut.splits, cut.stages);
+    launch.config.stream = static_cast<cudaStream_t>(call->stream);
+    if (overlaps)
+        launch.add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed = 1;
+    return gpu_status(cudaLaunchKernelExC(&launch.config, chosen.kernel->function, &work), call->op, error);
+}
