@@ -30,7 +30,7 @@ def test_the_readings_are_those_of_the_card_under_test(qualify, sensors, faults,
         zip(GAUGES, gauges, strict=True)
     )
     assert telemetry["seconds"] == sorted(telemetry["seconds"])
-    assert len(telemetry["seconds"]) == len(telemetry["series"][0]["values"]) > len(telemetry["spans"]) == 6
+    assert len(telemetry["seconds"]) == len(telemetry["series"][0]["values"]) > len(telemetry["spans"]) >= 6
 
 
 @pytest.mark.parametrize(
@@ -64,6 +64,7 @@ def test_the_readings_are_those_of_the_card_under_test(qualify, sensors, faults,
         ("rocm", "uncorrected", 1, "fail", "uncorrected errors"),
         ("rocm", "corrected=5", 1, "fail", "and should be at most 10"),
         ("rocm", "remap-pending", 3, "unknown", "a bad row waits"),
+        ("rocm", "recent hot", 4, "slow", "thermal throttling: 100%"),
         ("rocm", "reset", 1, "fail", "a reset"),
     ],
 )

@@ -21,6 +21,13 @@ static bool comes_after(const json_t *later, const json_t *card) {
            card_compare_times(later, card) > 0 && (is_repeat || !fleet_is_one_launch(card, later));
 }
 
+// An AMD card's partitions differ in the function of their PCI address. Once it is cut in another way, they are gone.
+static bool is_partitioned_anew(const json_t *device, const json_t *successor) {
+    const char *address = text_at(device, "pci_address");
+    return *address && strncmp(address, text_at(successor, "pci_address"), strcspn(address, ".") + 1) == 0 &&
+           !are_alike(device, successor, "processors") && strncmp(text_at(device, "architecture"), "gfx", 3) == 0;
+}
+
 // A card that has taken another's slot replaces it, as does a launch on a node that had left no result for one.
 static bool replaces(const json_t *later, const json_t *card) {
     const json_t *device = device_under_test(card), *successor = device_under_test(later);
@@ -32,8 +39,8 @@ static bool replaces(const json_t *later, const json_t *card) {
                    ? place || !environment_at(card, "place")
                    : count_at(place, "ranks") >= count_at(json_object_get(card, "environment"), "ranks_due");
     const char *slot = *text_at(device, "pci_address") ? "pci_address" : "device";
-    bool is_same_slot =
-        strcmp(card_node(card), card_node(later)) == 0 && text_is(successor, slot, text_at(device, slot));
+    bool is_same_slot = strcmp(card_node(card), card_node(later)) == 0 &&
+                        (text_is(successor, slot, text_at(device, slot)) || is_partitioned_anew(device, successor));
     bool is_same_card = *uuid_of(card) && strcmp(uuid_of(card), uuid_of(later)) == 0;
     return (is_same_card || is_same_slot) &&
            are_alike(environment_at(card, "shard"), environment_at(later, "shard"), "index");

@@ -2,6 +2,7 @@
 #include "qualify/sensors.h"
 
 #include "device/device.h"
+#include "qualify/amd_sensors.h"
 #include <dlfcn.h>
 
 sensor_function *sensors_find(const sensors *sensors, const char *name) {
@@ -12,7 +13,7 @@ sensor_function *sensors_find(const sensors *sensors, const char *name) {
 
 assay_status sensors_open(sensors *sensors, const sensor_library **library, const char *kind, const char *uuid,
                           const char *pci_address, card_facts *facts, assay_error *error) {
-    static const sensor_library *const libraries[] = {&nvml_library, &rocm_smi_library};
+    static const sensor_library *const libraries[] = {&nvml_library, &amd_smi_library, &rocm_smi_library};
     *error = NO_ERROR;
     for (int i = 0; i < ASSAY_COUNT(libraries); i++) {
         const sensor_library *tried = libraries[i];

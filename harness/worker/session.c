@@ -145,13 +145,17 @@ static bool wants_all(const settings *settings) {
     return settings->choice == BACKENDS_ALL || settings->choice == BACKENDS_SURVEYED;
 }
 
-static bool is_chosen(const session *session, const backend *backend, bool user_offers) {
-    const settings *settings = session->settings;
-    bool is_reference = !backend->piece_count;
+static bool is_named(const settings *settings, const backend *backend) {
     for (int i = 0; i < settings->backend_count; i++)
         if (strcasecmp(settings->backends[i], backend->name) == 0)
             return true;
-    if (wants_all(settings))
+    return false;
+}
+
+static bool is_chosen(const session *session, const backend *backend, bool user_offers) {
+    const settings *settings = session->settings;
+    bool is_reference = !backend->piece_count;
+    if (is_named(settings, backend) || wants_all(settings))
         return true;
     return settings->choice == BACKENDS_OWN &&
            (user_offers ? backend->origin == PLUGIN_USER : backend->origin == PLUGIN_OWN || is_reference);
@@ -202,7 +206,14 @@ static assay_status open_chosen(session *session, backend *backend, assay_error 
     assay_status status = backend_open(backend, error);
     session->backends[number] = *backend;
     session_signal(session, -1, "opening the backends", SETUP_TIMEOUTS);
-    return status;
+    if (status != ASSAY_DEVICE_ABSENT || backend->origin != PLUGIN_VENDOR || is_named(session->settings, backend))
+        return status;
+    // A library that is loaded at run time may be missing, like one that the build did not find.
+    APPEND(session->registry.absent, "%s\n", error->detail);
+    backend_close(backend);
+    session->backend_count--;
+    *error = NO_ERROR;
+    return ASSAY_OK;
 }
 
 static assay_status choose_backends(session *session, assay_error *error) {

@@ -2,6 +2,7 @@
 //   uncorrected=N, corrected=N   the count rises by N with each reading, from a history of 3
 //   remap-pending   a page waits to be retired
 //   reset           one such event
+//   hot             version 7 says that heat holds the clock down
 //   recent          it is version 7, whose tables have another layout, and not version 5
 #include "card.h"
 
@@ -107,6 +108,12 @@ int rsmi_dev_gpu_clk_freq_get(uint32_t index, int clock, void *table) {
 int rsmi_dev_pci_bandwidth_get(uint32_t index, void *table) {
     (void)index;
     write_table(table, 16000000000)[1] = 16;
+    return SUCCESS;
+}
+
+// Of the table, only the bits of the throttlers are filled in.
+int rsmi_dev_gpu_metrics_info_get(uint32_t index, uint64_t *table) {
+    table[112 / 8] = fault("hot", card_at(index)) ? UINT64_C(1) << 34 : 0;
     return SUCCESS;
 }
 
