@@ -211,6 +211,35 @@ def test_our_best_backend_stands_beside_its_peers(report):
     assert "assay against its peers on cuda" in run.stdout
 
 
+def test_a_bench_leads_with_the_mean_against_the_best_peer_and_the_slowest_cases(report):
+    devices = [DEVICES[1] | {"backends": [{"name": "hip"}, {"name": "nvidia", "vendor": True}]}]
+    # Each has its family, our time and the peer's, our GB/s and our efficiency. The copy has 1,000 GB/s.
+    cases = {
+        "short": ("unary", 20, 5, 100, 0.1),
+        "ahead": ("unary", 200, 3200, 900, 0.9),
+        "small": ("unary", 200, 200, 499, 0.499),
+        "computing": ("product", 400, 200, 500, 0.7),
+        "unrivalled": ("product", 200, None, 500, 0.5),
+    }
+    results = [
+        timed("cuda", backend, us, gbps=gbps, efficiency=efficiency) | {"case": case, "family": family}
+        for case, (family, ours, theirs, gbps, efficiency) in cases.items()
+        for backend, us in (("hip", ours), ("nvidia", theirs))
+        if us
+    ]
+    header = {"environment": {"devices": devices}, "ceilings": [{"device": "cuda", "copy_gbps": 1000}]}
+    run = report(results, **header)
+    for text in run.stdout, run.markdown, run.html:
+        lead = text[: text.index("Some GPU")]
+        assert "has 1.19x the speed of the best peer, as the geometric mean of 4 cases" in lead
+        assert "Of 3 cases of over 20 us, 1 is under 0.8 of the best peer" in lead
+        assert "Of 2 cases that memory bounds, of 100 MB or more, 1 is under 0.8 of the copy" in lead
+    assert run.rows[1:3] == [["unary", "3", "1.59x", "0.250x"], ["product", "1", "0.500x", "0.500x"]]
+    assert run.rows[4] == ["computing", "hip", "400 us", "nvidia", "200 us", "0.500x", "0.500"]
+    assert [row[0] for row in run.rows[5:10]] == ["small", "ahead", "case", "unrivalled", "ahead"]
+    assert "Speed on" not in report(results[:2], **header).stdout
+
+
 def test_an_emulator_has_no_speed(report):
     run = report([timed("emu32", "hip", 400)], ceilings=[{"device": "emu32", "copy_gbps": 5}])
     for text in [run.stdout, run.markdown, run.html, ET.tostring(run.junit, "unicode")]:

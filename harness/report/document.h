@@ -107,6 +107,8 @@ void compose_stages(document *document, const digest *digest);
 void compose_failure_overview(document *document, const digest *digest);
 void compose_failures(document *document, const digest *digest);
 void compose_coverage(document *document, const digest *digest);
+// Our speed against the best peer's and the copy's, in brief.
+void compose_speed_overview(document *document, const digest *digest);
 void compose_timing(document *document, const digest *digest);
 void compose_peers(document *document, const digest *digest);
 void compose_matrix(document *document, digest *digest);

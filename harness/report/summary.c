@@ -207,6 +207,7 @@ void compose_summary(document *document, digest *digest) {
     add_findings(document, digest);
     add_conditions(document, digest);
     compose_failure_overview(document, digest);
+    compose_speed_overview(document, digest);
     compose_scope(document, digest);
     add_identity(document, digest);
     add_counts(document, digest);
