@@ -5,6 +5,7 @@
 static assay_status bench(request *request, int *exit_status, assay_error *error) {
     request->bench = true;
     request->excuses_vendors = request->settings.choice != BACKENDS_NAMED;
+    request->settings.spares_portable = request->excuses_vendors;
     if (request->excuses_vendors)
         request->settings.choice = BACKENDS_ALL;
     return run_request(request, exit_status, error);

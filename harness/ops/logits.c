@@ -89,7 +89,7 @@ enum {
 #define LOSS(op_name)                                                                                                  \
     ON_LOGITS(op_name), .attributes = {{.name = "ignore", .syntax = ASSAY_INTEGER, .fallback = "-100"}},               \
                         .cost = cost_of_logits, .draw = draw_labels, .validate_values = validate_labels,               \
-                        .example = "x=16x16 labels=16"
+                        .rotates_floats = true, .example = "x=16x16 labels=16"
 #define LOSS_CLAUSES "; x over C; C>=1; ignore from (-100,-1,0,1)"
 #define LABEL_INPUT                                                                                                    \
     { "labels", ASSAY_STRUCTURED, ASSAY_INTEGERS, ASSAY_I64 }

@@ -150,6 +150,7 @@ static const assay_op ops[] = {
         .accuracy = ASSAY_SUM,
         .fills = ASSAY_FILL_SIGNED | ASSAY_FILL_INTEGERS | ASSAY_FILL_PAIRED | ASSAY_FILL_SPECIAL,
         .draw = draw_groups,
+        .rotates_floats = true,
         .validate_values = validate_groups,
         .sampled_from = 2e10,
         .example = "a=16x16 b=4x16x16 starts=5",

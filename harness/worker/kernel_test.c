@@ -70,3 +70,22 @@ void kernel_test_conclude(kernel_test *test) {
         answer->remedy = test->contract;
     diagnose_habit(&test->remedy_of_worst, &answer->finding);
 }
+
+// On a long call the portable kernels can take a hundred times as long as the tuned ones, and so most of a bench.
+void trial_spare_portable_backend(trial *trial, assay_error *error) {
+    static const double LONG_CALL_FLOPS = 2e10;
+    kernel_test *portable = NULL, *tuned = NULL;
+    EACH_RUNNING(trial, each)
+        if (each->backend->origin == PLUGIN_OWN && !is_reference(each))
+            *(strcmp(each->backend->name, "hip") == 0 ? &portable : &tuned) = each;
+    if (!portable || !tuned || !trial->parsed->timed)
+        return;
+    double bytes = 0, flops = 0;
+    call_cost(&trial->parsed->call, &bytes, &flops);
+    if (flops > LONG_CALL_FLOPS)
+        kernel_test_settle(trial, portable,
+                           assay_fail(error, ASSAY_UNSUPPORTED,
+                                      "a call this long is left to the backend %s, unless --backend names this one",
+                                      tuned->backend->name),
+                           error);
+}

@@ -93,6 +93,8 @@ void kernel_test_fail(kernel_test *test, const finding *found);
 __attribute__((format(printf, 2, 3))) void kernel_test_remark(kernel_test *test, const char *format, ...);
 // Settles a test by what one of its steps returned. A fault of the device ends the process.
 void kernel_test_settle(const trial *trial, kernel_test *test, assay_status status, assay_error *error);
+// Skips the backend `hip` on a long timed call that another of assay's own backends takes.
+void trial_spare_portable_backend(trial *trial, assay_error *error);
 // Completes the answer of a test that has ended.
 void kernel_test_conclude(kernel_test *test);
 

@@ -24,8 +24,9 @@ typedef struct settings {
     int backend_count, plugin_count;
     char backends[MAX_BACKENDS][64];
     path plugins[MAX_USER_PLUGINS];
-    double timeout; // seconds, for one run of a kernel
-    bool measures;  // the greeting is to have the device's ceilings
+    double timeout;       // seconds, for one run of a kernel
+    bool measures;        // the greeting is to have the device's ceilings
+    bool spares_portable; // the backend `hip` leaves out the long calls that another of assay's own takes
 } settings;
 
 typedef struct job {

@@ -278,6 +278,8 @@ static assay_status run_all(trial *trial, assay_error *error) {
     TRY(trial_stage(trial, error));
     EACH_RUNNING(trial, each)
         kernel_test_settle(trial, each, ask_support(trial, each, trial->staging.device_buffers, error), error);
+    if (trial->session->settings->spares_portable)
+        trial_spare_portable_backend(trial, error);
 
     TRY(run_draws(trial, error));
     for (int i = 0; i < trial->count; i++)

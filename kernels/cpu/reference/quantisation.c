@@ -13,19 +13,28 @@ static quantised matrix_of(const assay_call *call) {
     return (quantised){.codes = call->inputs[0], .block = assay_attribute_of(call, "block")};
 }
 
+static void raise_largest(const quantised *x, int64_t first, int64_t end, double *largest) {
+    assay_value values[CHUNK];
+    for (int64_t length = 0; first < end; first += length) {
+        double *own = &largest[block_of(x, first)];
+        length = load_stretch(x, first, CHUNK, values).count;
+        for (int64_t i = 0; i < length; i++)
+            *own = isnan(values[i].real) || fabs(values[i].real) > *own ? fabs(values[i].real) : *own;
+    }
+}
+
 static assay_status find_largest(const assay_call *call, assay_plan *plan, assay_error *error) {
     quantised x = matrix_of(call);
     int64_t blocks = assay_element_count(call->outputs[SCALES]), count = assay_element_count(x.codes);
     double *largest = calloc((size_t)blocks + 1, sizeof *largest);
     if (!largest)
         return assay_fail(error, ASSAY_OUT_OF_MEMORY, "no memory for %lld scales", (long long)blocks);
-    assay_value values[CHUNK];
-    for (int64_t first = 0, length = 0; first < count; first += length) {
-        double *own = &largest[block_of(&x, first)];
-        length = load_stretch(&x, first, CHUNK, values).count;
-        for (int64_t i = 0; i < length; i++)
-            *own = isnan(values[i].real) || fabs(values[i].real) > *own ? fabs(values[i].real) : *own;
-    }
+    // A band is the rows of one row of blocks.
+    int64_t band = lesser(x.block->integers[0], x.codes->shape[0]) * x.codes->shape[1];
+    int64_t bands = count ? (count - 1) / band + 1 : 0;
+#pragma omp parallel for if (count > THREAD_WORK)
+    for (int64_t number = 0; number < bands; number++)
+        raise_largest(&x, number * band, lesser(count, (number + 1) * band), largest);
     plan->data = largest;
     return ASSAY_OK;
 }
