@@ -84,7 +84,7 @@ def gelu_tanh(x: Tensor) -> Tensor:
 
 def gate(activation: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """Two of PyTorch's ops would round twice in f16 and bf16."""
-    return lambda a, b: (activation(training.widened(a)) * b).to(a.dtype)
+    return lambda a, b, out: torch.mul(activation(training.widened(a)), b, out=out)
 
 
 def silu(x: Tensor) -> Tensor:
@@ -203,11 +203,13 @@ def topk(x: Tensor, k: int, axis: int) -> tuple[Tensor, Tensor]:
 
 def rope(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
     """PyTorch has no such op, and its steps would each round in f16 and bf16."""
-    pairs, out = cos.shape[1], x.clone()
+    pairs, out = cos.shape[1], torch.empty_like(x)
     halves = slice(0, pairs), slice(pairs, 2 * pairs)
     first, second = (slice(0, 2 * pairs, 2), slice(1, 2 * pairs, 2)) if interleaved else halves
-    a, b = training.widened(x[..., first]), training.widened(x[..., second])
-    out[..., first], out[..., second] = a * cos - b * sin, b * cos + a * sin
+    a, b, cos, sin = x[..., first], x[..., second], training.widened(cos), training.widened(sin)
+    torch.addcmul(a * cos, b, -sin, out=out[..., first])
+    torch.addcmul(b * cos, a, sin, out=out[..., second])
+    out[..., 2 * pairs :] = x[..., 2 * pairs :]
     return out
 
 

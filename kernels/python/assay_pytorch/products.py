@@ -121,22 +121,34 @@ def int8_product(a: Factor, b: Factor, bias: Tensor | None, out_dtype: torch.dty
     return (scaled if bias is None else scaled + bias).to(out_dtype)
 
 
+def packed_along_terms(b: Tensor, packing: Packing) -> Tensor:
+    """A row of bytes for each column of b. Each has two terms as codes from 0 to 15, the first in the low half."""
+    dtype, axis = packing["b"]
+    if axis == 1:
+        codes = padded(unpacked(b, "b", {"b": ("u4", axis)}).to(torch.uint8), 2, 1)
+        b = codes[::2] | codes[1::2] << 4
+    return b.T ^ 0x88 if dtype == "i4" else b.T
+
+
 def int4_product(a: Tensor, b: Factor, zero: Tensor | None, is_signed: bool) -> Tensor:
-    """The kernel takes codes from 0 to 15, and gives each the weight (code - 8) * scale + offset."""
-    columns, group = b.codes.shape[1], b.block[0]
+    """The kernel gives each code the weight (code - 8) * scale + offset. `b.codes` is from packed_along_terms.
+
+    It needs its codes in tiles of its own. A model makes those once, but here each call has new weights.
+    """
+    columns, group = len(b.codes), b.block[0]
     require(not a.is_cuda or a.dtype == torch.bfloat16, "the int4 kernel takes only bf16 on a GPU")
     require(b.scale.dtype == a.dtype, "the int4 kernel needs scales of a's dtype")
     require(group in (32, 64, 128, 256), "the int4 kernel needs groups of 32, 64, 128 or 256 terms")
     require(b.scale.shape[1] == columns, "the int4 kernel needs a scale for each column")
-    shift = 8 if is_signed else 0
-    offset = (8 - shift - (0 if zero is None else zero.float())) * b.scale.float()
-    a, codes = row_major(padded(a, 1, group)), row_major(padded(b.codes.T + shift, 16, group))
+    offset = ((0 if is_signed else 8) - (0 if zero is None else zero.float())) * b.scale
+    a, codes = row_major(padded(a, 1, group)), row_major(padded(b.codes, 16, group // 2))
     scales = row_major(padded(torch.stack((b.scale, offset.to(a.dtype)), -1), 1, 16, 1))
     if a.is_cuda:
-        codes = codes.to(torch.uint8)
-        weights = torch._convert_weight_to_int4pack(row_major(codes[:, ::2] << 4 | codes[:, 1::2]), 2)
-        return torch._weight_int4pack_mm(a, weights, group, scales)[:, :columns]
-    weights = torch._convert_weight_to_int4pack_for_cpu(codes.int(), 2)
+        # It takes the high half of a byte first, and it is cheaper to swap the terms of a than those of b.
+        swapped = row_major(a.unflatten(1, (-1, 2)).flip(2).flatten(1))
+        weights = torch._convert_weight_to_int4pack(codes, min(group // 16, 8))
+        return torch._weight_int4pack_mm(swapped, weights, group, scales)[:, :columns]
+    weights = torch._convert_weight_to_int4pack_for_cpu(unpacked(codes, "b", {"b": ("u4", 1)}).int(), 2)
     return torch._weight_int4pack_mm_for_cpu(a, weights, group, scales)[:, :columns]
 
 
@@ -149,7 +161,9 @@ def scaled_matmul(
         is_plain = a_scale is None and bias is None and tensor_scale is None and out_dtype == a.dtype
         require(is_plain, "the int4 kernel takes no scale but b's, no bias and no other dtype for its result")
         zero = None if b_zero is None else unpacked(b_zero, "b_zero", packing)
-        return int4_product(a, factor(unpacked(b, "b", packing), b_scale, b_block), zero, packing["b"][0] == "i4")
+        require(packing["b"][0] != "e2m1", "PyTorch has no cast from e2m1")
+        weights = factor(packed_along_terms(b, packing), b_scale, b_block)
+        return int4_product(a, weights, zero, packing["b"][0] == "i4")
     require(b_zero is None, "only PyTorch's int4 kernel takes a zero")
     left, right = factor(a, a_scale, a_block), factor(b, b_scale, b_block)
     if tensor_scale is not None:

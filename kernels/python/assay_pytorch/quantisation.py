@@ -28,21 +28,33 @@ def spread(scales: Tensor, block: Block, shape: Block) -> Tensor:
     return torch.atleast_2d(scales.float())[rows[:, None], columns]
 
 
+def in_blocks(x: Tensor, block: Block) -> Tensor:
+    """A matrix with each axis split into its blocks and their elements. Ragged blocks are filled up with zeros."""
+    rows, columns = (max(min(step, n), 1) for step, n in zip(block, x.shape, strict=True))
+    if x.shape[0] % rows or x.shape[1] % columns:
+        x = functional.pad(x, (0, -x.shape[1] % columns, 0, -x.shape[0] % rows))
+    return x.unflatten(1, (x.shape[1] // columns, columns)).unflatten(0, (x.shape[0] // rows, rows))
+
+
+def as_matrix(blocks: Tensor, like: Tensor) -> Tensor:
+    return blocks.flatten(2).flatten(0, 1)[: like.shape[0], : like.shape[1]]
+
+
+def for_each_block(scales: Tensor) -> Tensor:
+    """In f32, and shaped to broadcast over what `in_blocks` gives."""
+    return torch.atleast_2d(scales.float())[:, None, :, None]
+
+
 def dequantize(
     x: Tensor, scale: Tensor, zero: Tensor | None, tensor_scale: Tensor | None,
     to: torch.dtype, block: Block, packing: Packing,
 ) -> Tensor:  # fmt: skip
-    values = unpacked(x, "x", packing).float()
+    codes = unpacked(x, "x", packing)
+    values = in_blocks(codes.float(), block)
     if zero is not None:
-        values = values - spread(unpacked(zero, "zero", packing), block, values.shape)
-    values = values * spread(scale, block, values.shape)
-    return (values if tensor_scale is None else values * tensor_scale).to(to)
-
-
-def largest_of_blocks(x: Tensor, block: Block) -> Tensor:
-    rows, columns = map(min, block, x.shape)
-    whole = functional.pad(x.abs(), (0, -x.shape[1] % columns, 0, -x.shape[0] % rows))
-    return whole.unflatten(1, (-1, columns)).unflatten(0, (-1, rows)).amax((1, 3))
+        values = values - for_each_block(unpacked(zero, "zero", packing))
+    values = values * for_each_block(scale)
+    return as_matrix((values if tensor_scale is None else values * tensor_scale).to(to), codes)
 
 
 def scales_for(largest: Tensor, highest: float, dtype: torch.dtype, rounding: str) -> Tensor:
@@ -67,7 +79,9 @@ def quantize(
         raise NotImplementedError("PyTorch takes no maximum of an empty block")
     whole = 1 if tensor_scale is None else tensor_scale
     highest = (torch.finfo if to.is_floating_point else torch.iinfo)(to).max
-    scales = scales_for(largest_of_blocks(x.float(), block).clamp(min=eps) / whole, highest, scale, rounding)
-    divisors = spread(scales, block, x.shape) * whole
-    codes = (x.float() / divisors).clamp(-highest, highest).masked_fill(divisors == 0, 0)
-    return (codes if to.is_floating_point else codes.round()).to(to), scales
+    blocks = in_blocks(x, block)
+    largest = torch.linalg.vector_norm(blocks, math.inf, (1, 3)).float()
+    scales = scales_for(largest.clamp(min=eps) / whole, highest, scale, rounding)
+    divisors = for_each_block(scales) * whole
+    codes = (blocks / divisors.masked_fill(divisors == 0, math.inf)).clamp_(-highest, highest)
+    return as_matrix((codes if to.is_floating_point else codes.round_()).to(to), x), scales
