@@ -31,16 +31,41 @@ template <class Real> struct gates {
     }
 };
 
+// Both gradients have the layout of operand 0. One that is NULL is left out.
 template <class Format, class Bits = typename Format::bits>
 __global__ void __launch_bounds__(BLOCK)
-    swiglu_gradient_kernel(device_nest<4> nest, bool of_a, Bits *out, const Bits *all_a, const Bits *all_b,
-                           const Bits *grads) {
-    for (int64_t i = thread_in_grid(); i < nest.count; i += threads_in_grid()) {
-        offsets<4> at = nest.locate(i);
-        auto a = Format::widen(all_a[at.of[1]]), b = Format::widen(all_b[at.of[2]]), gate = sigmoid(a);
-        out[at.of[0]] =
-            Format::narrow(Format::widen(grads[at.of[3]]) * (of_a ? b * gate * (1 + a * (1 - gate)) : a * gate));
-    }
+    swiglu_gradient_kernel(sweep<4, full_width<Bits>> plan, Bits *grad_a, Bits *grad_b, const Bits *all_a,
+                           const Bits *all_b, const Bits *grads) {
+    struct inputs {
+        pack<Bits> a, b, grad;
+    };
+    plan.run(
+        [&](const span<4> &where) {
+            return inputs{plan.load(all_a, 1, where), plan.load(all_b, 2, where), plan.load(grads, 3, where)};
+        },
+        [&](const span<4> &where, const inputs &loaded) {
+            auto a = lanes_of<Format>(loaded.a), b = lanes_of<Format>(loaded.b), grad = lanes_of<Format>(loaded.grad);
+            pack<Bits> of_a = pack_of<Format>([&](int i) {
+                auto gate = sigmoid(a.of[i]);
+                return grad.of[i] * (b.of[i] * gate * (1 + a.of[i] * (1 - gate)));
+            });
+            pack<Bits> of_b = pack_of<Format>([&](int i) { return grad.of[i] * (a.of[i] * sigmoid(a.of[i])); });
+            if (grad_a)
+                plan.store(grad_a, where, of_a);
+            if (grad_b)
+                plan.store(grad_b, where, of_b);
+        });
+}
+
+void launch_swiglu_gradient(const assay_call *call, const DLTensor *grad_a, const DLTensor *grad_b) {
+    const DLTensor *out = grad_a ? grad_a : grad_b, *const *inputs = call->inputs;
+    with_float(call->dtype, [&](auto format) {
+        using bits = typename decltype(format)::bits;
+        auto plan = sweep_of<4, full_width<bits>>(elementwise_nest(out, inputs, 3), out->data, sizeof(bits));
+        launch(call->stream, swiglu_gradient_kernel<decltype(format)>, grid_of(plan.blocks), BLOCK, plan,
+               data_of<bits>(grad_a), data_of<bits>(grad_b), data_of<bits>(inputs[0]), data_of<bits>(inputs[1]),
+               data_of<bits>(inputs[2]));
+    });
 }
 
 } // namespace
@@ -62,14 +87,12 @@ assay_status run_gate(const assay_call *call, assay_error *error) {
 }
 
 assay_status run_swiglu_backward(const assay_call *call, assay_error *error) {
-    with_float(call->dtype, [&](auto format) {
-        using bits = typename decltype(format)::bits;
-        for (int output = 0; output < 2; output++) {
-            auto nest = device_nest_of<4>(elementwise_nest(call->outputs[output], call->inputs, 3));
-            launch(call->stream, swiglu_gradient_kernel<decltype(format)>, grid_of(divide_up(nest.count, BLOCK)), BLOCK,
-                   nest, output == 0, data_of<bits>(call->outputs[output]), data_of<bits>(call->inputs[0]),
-                   data_of<bits>(call->inputs[1]), data_of<bits>(call->inputs[2]));
-        }
-    });
+    const DLTensor *grad_a = call->outputs[0], *grad_b = call->outputs[1];
+    if (std::equal(grad_a->strides, grad_a->strides + grad_a->ndim, grad_b->strides)) {
+        launch_swiglu_gradient(call, grad_a, grad_b);
+    } else {
+        launch_swiglu_gradient(call, grad_a, nullptr);
+        launch_swiglu_gradient(call, nullptr, grad_b);
+    }
     return launch_status(call, error);
 }

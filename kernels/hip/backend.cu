@@ -79,7 +79,7 @@ const assay_plugin *assay_plugin_entry(void) {
         kernel("cross_entropy", run_cross_entropy),
         kernel("cumsum", run_cumsum),
         kernel("topk", run_topk),
-        kernel("quantize", run_quantize),
+        kernel("quantize", run_quantize, nullptr, prepare_quantize),
         kernel("dequantize", run_dequantize),
         kernel("scaled_matmul", run_scaled_matmul),
         kernel("grouped_matmul", run_grouped_matmul),

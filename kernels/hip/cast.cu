@@ -1,6 +1,6 @@
-// cast, for every pair of dtypes: an element is widened to a double or a 64-bit integer, then narrowed.
-// Every step but the last either is exact or rounds to odd, so the result is that of a single rounding.
-#include "codes.h"
+// cast. The usual floats of 32 bits and less go through f32, which holds each of them exactly. The other pairs of
+// dtypes go through 64 bits.
+#include "any_cast.h"
 #include "ops.h"
 #include "sweep.h"
 #include "view.h"
@@ -14,55 +14,11 @@ struct widened {
     uint64_t bits[WIDTH];
 };
 
-struct conversion {
-    assay_dtype to, from;
-    bool to_float, from_float;
+struct conversion : dtype_pair {
     void *out;
     const void *x; // NULL when every element is `constant`
     double constant;
 };
-
-DEVICE double double_rounded_to_odd(int64_t value) {
-    bool exact = value >= -(int64_t{1} << 53) && value <= int64_t{1} << 53;
-    return static_cast<double>(exact || value % 0x800 == 0 ? value : (value & ~int64_t{0x7ff}) | 0x800);
-}
-
-DEVICE float float_rounded_to_odd(double value) {
-    float nearest = static_cast<float>(value);
-    if (nearest == value || value != value)
-        return nearest;
-    return same_bits<float>((same_bits<uint32_t>(nearest) - (fabs(double{nearest}) > fabs(value))) | 1);
-}
-
-// From the source's kind of 64-bit value to the target's.
-DEVICE uint64_t change_kind(const conversion &cast, uint64_t bits) {
-    double real = f64::widen(bits);
-    int64_t integer = i64::widen(bits);
-    if (cast.to == ASSAY_BOOL)
-        return cast.from_float ? real != 0 : integer != 0;
-    if (cast.from_float == cast.to_float)
-        return bits;
-    if (cast.from_float)
-        return fabs(real) < 0x1p63 ? static_cast<int64_t>(real) : lowest<int64_t>();
-    return f64::narrow(cast.to == ASSAY_F64 ? static_cast<double>(integer) : double_rounded_to_odd(integer));
-}
-
-template <class Format> DEVICE uint64_t widen(typename Format::bits stored) {
-    if constexpr (std::is_integral_v<typename Format::wide>)
-        return i64::narrow(Format::widen(stored));
-    else
-        return f64::narrow(Format::widen(stored));
-}
-
-template <class Format> DEVICE typename Format::wide towards(uint64_t bits) {
-    using wide = typename Format::wide;
-    if constexpr (std::is_integral_v<wide>)
-        return static_cast<wide>(bits);
-    else if constexpr (sizeof(wide) == sizeof(typename Format::bits))
-        return static_cast<wide>(f64::widen(bits));
-    else
-        return float_rounded_to_odd(f64::widen(bits));
-}
 
 __global__ void __launch_bounds__(BLOCK) cast_kernel(sweep<2, WIDTH> plan, conversion cast) {
     plan.run(
@@ -108,11 +64,39 @@ __global__ void __launch_bounds__(BLOCK) cast_codes_kernel(device_nest<2> nest, 
         }
 }
 
+// The wider side moves in whole vectors.
+template <class To, class From> constexpr int float_width = std::min(full_width<To>, full_width<From>);
+
+template <class To, class From, int width = float_width<To, From>>
+__global__ void __launch_bounds__(BLOCK) cast_floats_kernel(sweep<2, width> plan, conversion cast) {
+    plan.run([&](const span<2> &where) { return plan.load(static_cast<const From *>(cast.x), 1, where); },
+             [&](const span<2> &where, const pack<From, width> &loaded) {
+                 plan.store(static_cast<To *>(cast.out), where,
+                            narrow_lanes<To>(cast.to, widen_pack(cast.from, loaded)));
+             });
+}
+
+// False for a pair of dtypes that it does not take.
+bool cast_floats(void *stream, const loop_nest &nest, const conversion &cast) {
+    bool is_taken = false;
+    with_format<f32, f16, bf16, e4m3, e5m2>(cast.to, [&](auto to) {
+        with_format<f32, f16, bf16, e4m3, e5m2>(cast.from, [&](auto from) {
+            using To = typename decltype(to)::bits;
+            using From = typename decltype(from)::bits;
+            if constexpr (sizeof(To) != sizeof(From) || sizeof(To) == 2) {
+                auto plan = sweep_of<2, float_width<To, From>>(nest, cast.out, sizeof(To));
+                launch(stream, cast_floats_kernel<To, From>, grid_of(plan.blocks), BLOCK, plan, cast);
+                is_taken = true;
+            }
+        });
+    });
+    return is_taken;
+}
+
 void launch_cast(void *stream, const view &to, const view &from, double constant) {
-    bool to_float = assay_format_of(to.dtype)->digits > 0, from_float = assay_format_of(from.dtype)->digits > 0;
-    conversion cast = {to.dtype, from.dtype, to_float, from_float, to.data, from.data, constant};
+    conversion cast = {dtype_pair_of(to.dtype, from.dtype), to.data, from.data, constant};
     loop_nest nest = nest_of_views(to, from);
-    if (nest_count(&nest) == 0)
+    if (nest_count(&nest) == 0 || cast_floats(stream, nest, cast))
         return;
     if (std::max(to.dtype, from.dtype) >= ASSAY_DTYPE_COUNT) {
         launch(stream, cast_codes_kernel, grid_of(divide_up(nest_count(&nest), 2 * BLOCK)), BLOCK,
@@ -126,6 +110,9 @@ void launch_cast(void *stream, const view &to, const view &from, double constant
 } // namespace
 
 void cast_view(void *stream, const view &to, const view &from) {
+    // A copy would not make 0 or 1 of a bool, nor move elements of 4 bits.
+    if (to.dtype == from.dtype && to.dtype != ASSAY_BOOL && to.dtype < ASSAY_DTYPE_COUNT)
+        return copy_view(stream, to, from);
     launch_cast(stream, to, from, 0);
 }
 

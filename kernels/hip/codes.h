@@ -36,10 +36,14 @@ struct nibble {
 
 struct e2m1 : nibble {
     using wide = float;
-    using plain = float8_format<1, 1, 7>;
-    static DEVICE wide widen(bits stored) { return plain::widen((stored & 7) | (stored & 8) << 4); }
+    // The bits are those of an f16 that is 2^14 times smaller, subnormals included.
+    static DEVICE wide widen(bits stored) { return half_to_float((stored & 7) << 9 | (stored & 8) << 12) * 0x1p14F; }
+    // The code is the least of three lines and 7, rounded to even. Adding 2^23 rounds, and leaves it in the low bits.
     static DEVICE bits narrow(wide value) {
-        return plain::narrow(fminf(fabsf(value), 6)) | (same_bits<uint32_t>(value) >> 28 & 8);
+        float magnitude = fabsf(value), whole = 0x1p23F;
+        float code = fminf(fminf(multiply_add(magnitude, 2.0F, whole), magnitude + (whole + 2)),
+                           fminf(multiply_add(magnitude, 0.5F, whole + 4), whole + 7));
+        return (same_bits<uint32_t>(code) & 7) | (same_bits<uint32_t>(value) >> 28 & 8);
     }
 };
 
@@ -120,14 +124,16 @@ struct matrix {
     assay_dtype dtype;
     int64_t rows, columns, row, column;
 
-    // Not inlined, as it is a long switch that kernels use in many places.
-    __device__ __attribute__((noinline)) float at(int64_t i, int64_t j) const {
+    DEVICE float inlined_at(int64_t i, int64_t j) const {
         float value = 0;
         with_any_format(dtype, [&](auto format) {
             value = decltype(format)::widen(load_bits<decltype(format)>(data, i * row + j * column));
         });
         return value;
     }
+
+    // A call, as that is a long switch which kernels use in many places.
+    __device__ __attribute__((noinline)) float at(int64_t i, int64_t j) const { return inlined_at(i, j); }
 
     DEVICE float at_or(int64_t i, int64_t j, float otherwise) const { return data ? at(i, j) : otherwise; }
 
@@ -150,6 +156,13 @@ inline matrix matrix_of(const DLTensor *tensor) {
             rank ? tensor->shape[rank - 1] : 1,
             broadcast_stride(tensor, 2),
             broadcast_stride(tensor, 1)};
+}
+
+// Whether each row is whole runs of so many elements, which can each move in aligned vectors.
+inline bool has_aligned_runs(const matrix &x, int run) {
+    int run_bytes = run * assay_format_of(x.dtype)->dlpack.bits / 8;
+    return x.column == 1 && x.columns % run == 0 && x.row % run == 0 &&
+           reinterpret_cast<uintptr_t>(x.data) % std::min(run_bytes, 16) == 0;
 }
 
 // A matrix whose blocks each have a scale and a zero, either of which may be absent.

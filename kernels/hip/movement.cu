@@ -1,4 +1,4 @@
-// transpose, reshape, concat, pad and roll, as copies between views, by element size.
+// transpose, reshape, concat and roll, as copies between views, by element size.
 #include "ops.h"
 #include "sweep.h"
 #include "view.h"
@@ -68,6 +68,8 @@ void roll_axes(const assay_call *call, const assay_attribute *axes) {
 } // namespace
 
 void copy_view(void *stream, const view &to, const view &from) {
+    if (to.element_bytes() <= 2 && copy_transposed(stream, to, from))
+        return;
     with_bits(to.element_bytes(), [&](auto zero) {
         using bits = decltype(zero);
         auto plan = sweep_of<2, full_width<bits>>(nest_of_views(to, from), to.data, sizeof(bits));
@@ -105,19 +107,6 @@ assay_status run_concat(const assay_call *call, assay_error *error) {
     int axis = assay_axis_of(call);
     copy_view(call->stream, out.slice(axis, 0, a.shape[axis]), a);
     copy_view(call->stream, out.slice(axis, a.shape[axis], b.shape[axis]), b);
-    return launch_status(call, error);
-}
-
-assay_status run_pad(const assay_call *call, assay_error *error) {
-    view inside = view_of(call->outputs[0]), x = view_of(call->inputs[0]);
-    double value = assay_real_of(call, "value");
-    for (int axis = 0; axis < x.rank; axis++) {
-        int64_t before = assay_integer_of(call, "before", axis), end = before + x.shape[axis];
-        fill_view(call->stream, inside.slice(axis, 0, before), value);
-        fill_view(call->stream, inside.slice(axis, end, inside.shape[axis] - end), value);
-        inside = inside.slice(axis, before, x.shape[axis]);
-    }
-    copy_view(call->stream, inside, x);
     return launch_status(call, error);
 }
 

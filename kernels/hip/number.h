@@ -2,19 +2,9 @@
 #ifndef KERNELS_HIP_NUMBER_H
 #define KERNELS_HIP_NUMBER_H
 
-#include "portable.h"
+#include "shortcuts.h"
 
-#include <math.h>
 #include <type_traits>
-
-#define DEVICE __device__ __forceinline__
-
-template <class To, class From> DEVICE To same_bits(From from) {
-    static_assert(sizeof(To) == sizeof(From));
-    To to;
-    __builtin_memcpy(&to, &from, sizeof to);
-    return to;
-}
 
 template <assay_dtype Dtype, class Bits, class Wide> struct native_format {
     static constexpr assay_dtype dtype = Dtype;
@@ -37,6 +27,7 @@ struct f16 {
     using wide = float;
     static DEVICE wide widen(bits stored) { return half_to_float(stored); }
     static DEVICE bits narrow(wide value) { return float_to_half(value); }
+    static DEVICE uint32_t narrow_pair(wide low, wide high) { return floats_to_halves(low, high); }
 };
 
 struct bf16 {
@@ -44,10 +35,8 @@ struct bf16 {
     using bits = uint16_t;
     using wide = float;
     static DEVICE wide widen(bits stored) { return same_bits<float>(uint32_t{stored} << 16); }
-    static DEVICE bits narrow(wide value) {
-        uint32_t all = same_bits<uint32_t>(value);
-        return value != value ? 0x7fff : (all + 0x7fff + (all >> 16 & 1)) >> 16;
-    }
+    static DEVICE bits narrow(wide value) { return float_to_bfloat(value); }
+    static DEVICE uint32_t narrow_pair(wide low, wide high) { return floats_to_bfloats(low, high); }
 };
 
 // `largest` is the code of the largest finite value. The next code is infinity, or NaN where that is the only one left.
@@ -79,8 +68,51 @@ template <int fraction_bits, int bias, uint32_t largest> struct float8_format {
     }
 };
 
-using e4m3 = float8_format<3, 7, 0x7e>;
-using e5m2 = float8_format<2, 15, 0x7b>;
+template <class Wide, int width> struct lanes { Wide of[width]; };
+
+// e4m3 and e5m2, which some cards convert two at a time. The first of a pair is in the low byte.
+template <assay_dtype Dtype, int fraction_bits, int bias, uint32_t largest>
+struct usual_float8_format : float8_format<fraction_bits, bias, largest> {
+    using plain = float8_format<fraction_bits, bias, largest>;
+    static constexpr assay_dtype dtype = Dtype;
+
+#ifdef GPU_CONVERTS_FLOAT8
+    static DEVICE lanes<float, 2> widen_pair(uint16_t pair) {
+        uint32_t halves = float8s_to_halves<fraction_bits>(pair);
+        return {half_to_float(halves), half_to_float(halves >> 16)};
+    }
+
+    static DEVICE uint32_t saturate_pair(float low, float high) {
+        return floats_to_saturated_float8s<fraction_bits>(low, high);
+    }
+
+    // From halfway past the largest value on, the code is the next. A tie goes to the even one of the two.
+    static DEVICE uint32_t narrow_pair(float low, float high) {
+        constexpr uint32_t halfway = ((2 * largest + 1) << (plain::dropped - 1)) + plain::rebias;
+        float most = same_bits<float>(halfway - largest % 2);
+        return saturate_pair(low, high) + (fabsf(low) > most ? 1 : 0) + (fabsf(high) > most ? 0x100 : 0);
+    }
+#else
+    static DEVICE lanes<float, 2> widen_pair(uint16_t pair) {
+        return {plain::widen(pair), plain::widen(pair >> 8)};
+    }
+
+    static DEVICE uint32_t saturate_pair(float low, float high) {
+        float most = plain::widen(largest);
+        return narrow_pair(fmaxf(-most, fminf(low, most)), fmaxf(-most, fminf(high, most)));
+    }
+
+    static DEVICE uint32_t narrow_pair(float low, float high) {
+        return plain::narrow(low) | plain::narrow(high) << 8;
+    }
+#endif
+};
+
+using e4m3 = usual_float8_format<ASSAY_E4M3, 3, 7, 0x7e>;
+using e5m2 = usual_float8_format<ASSAY_E5M2, 2, 15, 0x7b>;
+
+template <class Format, class = void> constexpr bool narrows_pairs = false;
+template <class Format> constexpr bool narrows_pairs<Format, std::void_t<decltype(Format::narrow_pair)>> = true;
 
 // The type in which arithmetic wraps instead of overflowing.
 template <class Wide>
@@ -130,6 +162,16 @@ template <class Action> void with_float(assay_dtype dtype, Action action) {
 
 template <class Action> void with_number(assay_dtype dtype, Action action) {
     with_format<f64, f32, f16, bf16, i32, i64>(dtype, action);
+}
+
+// For a kernel that is built for a size of element, and picks among f32, or f16 and bf16, or e4m3 and e5m2 as it runs.
+template <class Bits, class Action> DEVICE auto with_float_of_size(assay_dtype dtype, Action action) {
+    if constexpr (sizeof(Bits) == 4)
+        return action(f32{});
+    else if constexpr (sizeof(Bits) == 2)
+        return dtype == ASSAY_F16 ? action(f16{}) : action(bf16{});
+    else
+        return dtype == ASSAY_E4M3 ? action(e4m3{}) : action(e5m2{});
 }
 
 // Calls `action` with the unsigned integer of that size, for ops that only move elements.

@@ -62,13 +62,35 @@ template <class Real> __device__ __attribute__((noinline)) Real sine_or_cosine(R
     return sine ? sin(x) : cos(x);
 }
 
-template <class Real> DEVICE Real sigmoid(Real x) {
-    Real small = exp(-fabs(x));
+DEVICE double sigmoid(double x) {
+    double small = exp(-fabs(x));
     return (x < 0 ? small : 1) / (1 + small);
 }
 
-template <class Real> DEVICE Real gelu(Real x) {
-    return x * Real{0.5} * (1 + erf(x * static_cast<Real>(M_SQRT1_2)));
+DEVICE double gelu(double x) {
+    return x * 0.5 * (1 + erf(x * M_SQRT1_2));
+}
+
+// A card has time for some 40 instructions on each element of 16 bits that it reads and writes. The library's exp,
+// division and erf would take most of them, so f32 has forms of its own.
+//
+// The exponent is off by 1.3 u |x|, and the other steps add 10 u. The bound allows 2 u |x| and 16 u. The factor of 8
+// keeps the larger subnormal results, which the reciprocal would flush.
+DEVICE float sigmoid(float x) {
+    return quick_reciprocal(0.125F + quick_exp2(multiply_add(x, static_cast<float>(-M_LOG2E), -3.0F))) * 0.125F;
+}
+
+// The normal distribution's tail beyond |x| is 2 to a polynomial, which falls all the way to -inf. Its coefficients are
+// fitted for the least largest error of the tail, which is 0.9 u where the bound allows 20 u.
+DEVICE float gelu(float x) {
+    float exponent = -1.57433294e-06F;
+    const float coefficients[] = {2.5878815e-05F, -0.000129778826F, -0.000254357699F, 0.00719227875F,
+                                  -0.0525685176F, -0.459189832F,    -1.15110672F,     -1};
+#pragma unroll
+    for (float coefficient : coefficients)
+        exponent = multiply_add(exponent, fabsf(x), coefficient);
+    float tail = quick_exp2(exponent);
+    return x * (x < 0 ? tail : 1 - tail);
 }
 
 template <class Real> struct binary_function {
@@ -108,8 +130,6 @@ template <class Real> struct unary_function {
         }
     }
 };
-
-template <class Wide, int width> struct lanes { Wide of[width]; };
 
 __host__ DEVICE bool is_arithmetic(assay_operation op) {
     return op <= ASSAY_OP_WEIGHTED_ADD || (op >= ASSAY_OP_NEG && op <= ASSAY_OP_RELU);

@@ -22,6 +22,7 @@ run_step run_activation, run_gate, run_rope, run_log_softmax, run_cross_entropy,
 run_step run_quantize, run_dequantize, run_scaled_matmul, run_grouped_matmul;
 run_step run_attention_backward, run_norm_backward, run_softmax_backward, run_swiglu_backward;
 prepare_step prepare_attention_backward, prepare_norm_backward;
+prepare_step prepare_quantize;
 prepare_step prepare_scatter, prepare_scatter_add, prepare_reduction, prepare_matmul, prepare_conv2d;
 
 assay_status run_batch(const assay_call *call, const assay_step *steps, int count, assay_error *error);

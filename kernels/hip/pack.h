@@ -22,6 +22,9 @@ struct alignas(width < full_width<Bits> ? width * sizeof(Bits) : VECTOR_BYTES) p
     // The place must still be zero.
     DEVICE void put(int i, Bits element) { words[i / per_word] |= word{element} << i % per_word * 8 * sizeof(Bits); }
 
+    // The same for elements i and i + 1 of one word.
+    DEVICE void put_pair(int i, uint32_t pair) { words[i / per_word] |= pair << i % per_word * 8 * sizeof(Bits); }
+
     static DEVICE bool is_vector(const Bits *first, int64_t step, int count) {
         return count == width && step == 1 && reinterpret_cast<uintptr_t>(first) % alignof(pack) == 0;
     }
@@ -57,10 +60,48 @@ struct alignas(width < full_width<Bits> ? width * sizeof(Bits) : VECTOR_BYTES) p
 template <class Format, int width = full_width<typename Format::bits>, class Element>
 DEVICE pack<typename Format::bits, width> pack_of(Element element) {
     pack<typename Format::bits, width> made = {};
+    if constexpr (narrows_pairs<Format> && width % 2 == 0) {
 #pragma unroll
-    for (int i = 0; i < width; i++)
-        made.put(i, Format::narrow(element(i)));
+        for (int i = 0; i < width; i += 2) {
+            auto low = element(i), high = element(i + 1);
+            made.put_pair(i, Format::narrow_pair(low, high));
+        }
+    } else {
+#pragma unroll
+        for (int i = 0; i < width; i++)
+            made.put(i, Format::narrow(element(i)));
+    }
     return made;
+}
+
+template <class Format, int width>
+DEVICE lanes<typename Format::wide, width> lanes_of(const pack<typename Format::bits, width> &stored) {
+    lanes<typename Format::wide, width> values;
+    if constexpr (narrows_pairs<Format> && sizeof(typename Format::bits) == 1) {
+#pragma unroll
+        for (int i = 0; i < width; i += 2) {
+            lanes<float, 2> pair = Format::widen_pair(stored.words[i / 4] >> i % 4 * 8);
+            values.of[i] = pair.of[0];
+            values.of[i + 1] = pair.of[1];
+        }
+    } else {
+#pragma unroll
+        for (int i = 0; i < width; i++)
+            values.of[i] = Format::widen(stored.get(i));
+    }
+    return values;
+}
+
+// These two are for the dtypes of with_float_of_size.
+template <class Bits, int width>
+DEVICE lanes<float, width> widen_pack(assay_dtype dtype, const pack<Bits, width> &stored) {
+    return with_float_of_size<Bits>(dtype, [&](auto format) { return lanes_of<decltype(format)>(stored); });
+}
+
+template <class Bits, int width>
+DEVICE pack<Bits, width> narrow_lanes(assay_dtype dtype, const lanes<float, width> &values) {
+    return with_float_of_size<Bits>(
+        dtype, [&](auto format) { return pack_of<decltype(format), width>([&](int i) { return values.of[i]; }); });
 }
 
 template <class Element> Element *data_of(const DLTensor *tensor) {

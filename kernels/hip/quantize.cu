@@ -1,35 +1,9 @@
-// quantize, in two launches: a team finds each block's scale, and then a thread gives two codes. And dequantize.
-#include "codes.h"
+// quantize, for any layout and block, in two launches: a team finds each block's scale, and then a thread gives two
+// codes. quantize_runs.cu has the usual calls.
 #include "ops.h"
-#include "team.h"
+#include "quantize.h"
 
 namespace {
-
-enum class rounding { nearest, up, floor };
-
-struct quantising {
-    quantised out;
-    matrix x, tensor_scale;
-    rounding rule;
-    float eps;
-    // Of the codes' dtype, and of the scales'.
-    float highest, highest_scale;
-    int top_exponent, scale_digits, least_scale_exponent;
-    bool has_whole_codes;
-
-    DEVICE float scale_for(float largest) const {
-        double wanted = double{larger(largest, eps)} / tensor_scale.at_or(0, 0, 1), scale = wanted / highest;
-        if (!(wanted > 0 && wanted < INFINITY))
-            return wanted;
-        if (rule == rounding::floor)
-            scale = ldexp(1.0, ilogb(wanted) - top_exponent);
-        if (rule == rounding::up) {
-            double step = ldexp(1.0, larger(ilogb(scale), least_scale_exponent) + 1 - scale_digits);
-            scale = ceil(scale / step) * step;
-        }
-        return fmin(scale, double{highest_scale});
-    }
-};
 
 __global__ void __launch_bounds__(BLOCK) scale_kernel(quantising plan, teams team, divisor across) {
     const matrix &scales = plan.out.scales;
@@ -44,7 +18,7 @@ __global__ void __launch_bounds__(BLOCK) scale_kernel(quantising plan, teams tea
             largest = larger(largest, fabsf(plan.x.at(top + i / width, left + i % width)));
         largest = team.reduce(largest, [](float a, float b) { return larger(a, b); });
         if (team.number(block) < count && team.member() == 0)
-            scales.set(place.quotient, place.remainder, plan.scale_for(largest));
+            scales.set(place.quotient, place.remainder, plan.scale_for(largest, plan.tensor_scale.at_or(0, 0, 1)));
     }
 }
 
@@ -63,17 +37,7 @@ __global__ void __launch_bounds__(BLOCK) code_kernel(quantising plan, divisor co
         }
 }
 
-__global__ void __launch_bounds__(BLOCK)
-    dequantize_kernel(quantised x, matrix tensor_scale, matrix out, divisor columns) {
-    for (int64_t i = thread_in_grid(); i < out.rows * out.columns; i += threads_in_grid()) {
-        division at = columns.divide(i);
-        out.set(at.quotient, at.remainder, x.at(at.quotient, at.remainder) * tensor_scale.at_or(0, 0, 1));
-    }
-}
-
-} // namespace
-
-assay_status run_quantize(const assay_call *call, assay_error *error) {
+quantising plan_of(const assay_call *call) {
     quantised out = quantised_of(call, "block", call->outputs[0], call->outputs[1], nullptr);
     matrix x = matrix_of(call->inputs[0]);
     // A block that is larger than the matrix is cut to it, so that no product of extents overflows.
@@ -81,32 +45,39 @@ assay_status run_quantize(const assay_call *call, assay_error *error) {
     out.block_columns = divisor_of(std::min(out.block_columns.value, x.columns));
     const assay_format *codes = assay_format_of(out.codes.dtype), *scales = assay_format_of(out.scales.dtype);
     const char *rule = assay_text_of(call, "rounding");
-    quantising plan = {out,
-                       x,
-                       matrix_of(call->inputs[1]),
-                       strcmp(rule, "up") == 0      ? rounding::up
-                       : strcmp(rule, "floor") == 0 ? rounding::floor
-                                                    : rounding::nearest,
-                       static_cast<float>(assay_real_of(call, "eps")),
-                       static_cast<float>(codes->highest),
-                       static_cast<float>(scales->highest),
-                       ilogb(codes->highest),
-                       scales->digits,
-                       scales->min_exponent,
-                       codes->digits == 0};
+    return {out,
+            x,
+            matrix_of(call->inputs[1]),
+            strcmp(rule, "up") == 0      ? rounding::up
+            : strcmp(rule, "floor") == 0 ? rounding::floor
+                                         : rounding::nearest,
+            static_cast<float>(assay_real_of(call, "eps")),
+            static_cast<float>(codes->highest),
+            static_cast<float>(scales->highest),
+            1 / codes->highest,
+            ldexp(1.0, -ilogb(codes->highest)),
+            ldexp(1.0, 1 - scales->digits),
+            ldexp(1.0, scales->min_exponent),
+            codes->digits == 0};
+}
+
+} // namespace
+
+assay_status prepare_quantize(const assay_call *call, assay_plan *plan, assay_error *) {
+    if (assay_element_count(call->outputs[1]) == 1)
+        plan->workspace_bytes = sizeof(uint32_t);
+    return ASSAY_OK;
+}
+
+assay_status run_quantize(const assay_call *call, assay_error *error) {
+    quantising plan = plan_of(call);
+    if (quantize_runs(call, plan))
+        return launch_status(call, error);
+    const quantised &out = plan.out;
     teams team = teams_of(divide_up(out.block_rows.value * out.block_columns.value, 8));
     launch(call->stream, scale_kernel, grid_of(divide_up(assay_element_count(call->outputs[1]), team.in_block())),
            BLOCK, plan, team, divisor_of(out.scales.columns));
-    launch(call->stream, code_kernel, grid_of(divide_up(x.rows * x.columns, 2 * BLOCK)), BLOCK, plan,
-           divisor_of(x.columns));
-    return launch_status(call, error);
-}
-
-assay_status run_dequantize(const assay_call *call, assay_error *error) {
-    const DLTensor *const *inputs = call->inputs;
-    matrix out = matrix_of(call->outputs[0]);
-    launch(call->stream, dequantize_kernel, grid_of(divide_up(out.rows * out.columns, BLOCK)), BLOCK,
-           quantised_of(call, "block", inputs[0], inputs[1], inputs[2]), matrix_of(inputs[3]), out,
-           divisor_of(out.columns));
+    launch(call->stream, code_kernel, grid_of(divide_up(plan.x.rows * plan.x.columns, 2 * BLOCK)), BLOCK, plan,
+           divisor_of(plan.x.columns));
     return launch_status(call, error);
 }

@@ -113,6 +113,14 @@ inline bool bring_crossing_loop_inwards(loop_nest *nest) {
     return false;
 }
 
+// Whether any line of operand 0 starts off the boundary of a pack.
+inline bool has_lines_off_boundary(const loop_nest &loops, const void *out, int64_t out_bytes, int width) {
+    bool is_off = reinterpret_cast<uintptr_t>(out) / out_bytes % width != 0;
+    for (int loop = 0; loop < loops.rank - 1; loop++)
+        is_off = is_off || loops.stride[0][loop] % width != 0;
+    return is_off;
+}
+
 template <int operands, int width>
 sweep<operands, width> sweep_of(loop_nest loops, const void *out, int64_t out_bytes, bool single_elements = false) {
     bool crossed = !single_elements && bring_crossing_loop_inwards(&loops);
@@ -120,10 +128,7 @@ sweep<operands, width> sweep_of(loop_nest loops, const void *out, int64_t out_by
     packed_nest<operands, width> &nest = made.nest;
 
     nest.phase = static_cast<int>(reinterpret_cast<uintptr_t>(out) / out_bytes % width);
-    bool off_boundary = nest.phase != 0;
-    for (int loop = 0; loop < loops.rank - 1; loop++)
-        off_boundary = off_boundary || loops.stride[0][loop] % width != 0;
-    if (off_boundary && nest.step[0] == 1 && nest.length >= 8 * width)
+    if (has_lines_off_boundary(loops, out, out_bytes, width) && nest.step[0] == 1 && nest.length >= 8 * width)
         nest.phase_mask = width - 1;
 
     made.half = divide_up(nest.length + nest.phase_mask, 2 * width);

@@ -51,6 +51,8 @@ inline loop_nest nest_of_views(const view &to, const view &from) {
 
 // These enqueue their work on the stream.
 void copy_view(void *stream, const view &to, const view &from);
+// Copies, and gives true, if the views are contiguous along different axes and both of those are long.
+bool copy_transposed(void *stream, const view &to, const view &from);
 void cast_view(void *stream, const view &to, const view &from);
 void fill_view(void *stream, const view &to, double value);
 

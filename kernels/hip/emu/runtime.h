@@ -107,6 +107,12 @@ template <class T> T atomicMax(T *address, T value) {
     return old;
 }
 
+template <class T> T atomicExch(T *address, T value) {
+    T old = *address;
+    *address = value;
+    return old;
+}
+
 template <class T> T atomicCAS(T *address, T expected, T value) {
     T old = *address;
     *address = old == expected ? value : old;

@@ -1,0 +1,46 @@
+// What the kernels of quantize share: the operands, and the rule that gives a block its scale.
+#ifndef KERNELS_HIP_QUANTIZE_H
+#define KERNELS_HIP_QUANTIZE_H
+
+#include "codes.h"
+#include "team.h"
+
+enum class rounding { nearest, up, floor };
+
+// The largest power of two that is not above a normal double.
+DEVICE double power_below(double value) {
+    return same_bits<double>(same_bits<uint64_t>(value) & 0x7ff0000000000000);
+}
+
+struct quantising {
+    quantised out;
+    matrix x, tensor_scale;
+    rounding rule;
+    float eps;
+    float highest, highest_scale;        // of the codes' dtype, and of the scales'
+    double over_highest, over_top_power; // the reciprocals of the highest code, and of the power of two below it
+    double scale_ulp, least_normal_scale;
+    bool has_whole_codes;
+
+    // Before it is rounded to the nearest of its dtype. `whole` is the tensor's scale.
+    DEVICE float scale_for(float largest, float whole) const {
+        double wanted = larger(largest, eps);
+        if (tensor_scale.data)
+            wanted /= whole;
+        double scale = wanted * over_highest;
+        if (!(wanted > 0 && wanted < INFINITY))
+            return wanted;
+        if (rule == rounding::floor)
+            scale = power_below(wanted) * over_top_power;
+        if (rule == rounding::up) {
+            double step = power_below(fmax(scale, least_normal_scale)) * scale_ulp;
+            scale = ceil(scale / step) * step;
+        }
+        return fminf(static_cast<float>(scale), highest_scale);
+    }
+};
+
+// Enqueues the call, and gives true, if its rows and blocks are whole runs.
+bool quantize_runs(const assay_call *call, const quantising &plan);
+
+#endif

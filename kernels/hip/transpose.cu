@@ -1,0 +1,110 @@
+// Copies between views that are contiguous along different axes, through a tile in shared memory. A block reads 128
+// rows of 128 bytes, and writes them as lines of 128 elements, both in whole vectors.
+//
+// Where the output's lines start off a vector boundary, each line's packs are shifted back to one. Neighbouring tiles
+// then share a pack's worth of rows.
+#include "sweep.h"
+#include "view.h"
+
+namespace {
+
+constexpr int TILE_ROWS = 128, ROW_PACKS = 8, SLOTS = TILE_ROWS * ROW_PACKS / BLOCK, LEAST_EXTENT = 32;
+
+// Element (row, column) goes from row * from_stride + column to column * to_stride + row.
+struct transposition {
+    device_nest<2> planes;
+    int64_t rows, columns, to_stride, from_stride;
+    int shared_rows;
+    divisor across, down; // in tiles
+    int64_t tiles;
+};
+
+// The odd number of words in a row spreads a column over the banks.
+template <class Bits> union tile {
+    using word = typename pack<Bits>::word;
+    static constexpr int pack_words = VECTOR_BYTES / sizeof(word), row_words = ROW_PACKS * pack_words + 1;
+    word words[TILE_ROWS][row_words];
+    Bits elements[TILE_ROWS][row_words * pack<Bits>::per_word];
+};
+
+template <class Bits>
+DEVICE void read_tile(const transposition &plan, const Bits *from, int64_t top, int64_t left, tile<Bits> &held) {
+    constexpr int width = full_width<Bits>, ROWS_AT_ONCE = BLOCK / ROW_PACKS;
+    int own_row = threadIdx.x / ROW_PACKS, own_pack = threadIdx.x % ROW_PACKS;
+    int64_t column = left + own_pack * width;
+    pack<Bits> loaded[SLOTS];
+#pragma unroll
+    for (int slot = 0; slot < SLOTS; slot++) {
+        int64_t row = top + own_row + slot * ROWS_AT_ONCE;
+        int count = row >= 0 && row < plan.rows ? at_most(width, plan.columns - column) : 0;
+        loaded[slot] = pack<Bits>::load(from + row * plan.from_stride + column, 1, count);
+    }
+#pragma unroll
+    for (int slot = 0; slot < SLOTS; slot++)
+#pragma unroll
+        for (int i = 0; i < held.pack_words; i++)
+            held.words[own_row + slot * ROWS_AT_ONCE][own_pack * held.pack_words + i] = loaded[slot].words[i];
+}
+
+// Each 8 threads write 128 neighbouring bytes.
+template <class Bits>
+DEVICE void write_tile(const transposition &plan, Bits *to, int64_t top, int64_t left, const tile<Bits> &held) {
+    constexpr int width = full_width<Bits>, lines = ROW_PACKS * width;
+#pragma unroll
+    for (int slot = 0; slot < SLOTS; slot++) {
+        int number = slot * BLOCK + threadIdx.x;
+        int column = number / 8 % lines, start = plan.shared_rows + (number / 8 / lines * 8 + number % 8) * width;
+        if (left + column >= plan.columns || start >= TILE_ROWS)
+            continue;
+        Bits *line = to + (left + column) * plan.to_stride;
+        start -= static_cast<int>(reinterpret_cast<uintptr_t>(line) / sizeof(Bits) % width);
+        int skipped = at_most(width, -(top + start));
+        start += skipped;
+        pack<Bits> values = {};
+#pragma unroll
+        for (int i = 0; i < width; i++)
+            values.put(i, held.elements[start + i][column]);
+        values.store(line + top + start, 1, at_most(width - skipped, plan.rows - top - start));
+    }
+}
+
+template <class Bits>
+__global__ void __launch_bounds__(BLOCK) transpose_kernel(transposition plan, Bits *to, const Bits *from) {
+    auto &held = block_shared<tile<Bits>>();
+    for (int64_t number = blockIdx.x; number < plan.tiles; number += gridDim.x) {
+        division across = plan.across.divide(number), down = plan.down.divide(across.quotient);
+        offsets<2> plane = plan.planes.locate(down.quotient);
+        int64_t top = down.remainder * (TILE_ROWS - plan.shared_rows) - plan.shared_rows;
+        int64_t left = across.remainder * ROW_PACKS * full_width<Bits>;
+        read_tile(plan, from + plane.of[1], top, left, held);
+        __syncthreads();
+        write_tile(plan, to + plane.of[0], top, left, held);
+        __syncthreads();
+    }
+}
+
+} // namespace
+
+bool copy_transposed(void *stream, const view &to, const view &from) {
+    loop_nest nest = nest_of_views(to, from);
+    if (!bring_crossing_loop_inwards(&nest))
+        return false;
+    int inner = nest.rank - 1, crossing = nest.rank - 2;
+    if (nest.stride[0][inner] != 1 || nest.stride[1][crossing] != 1 ||
+        std::min(nest.extent[inner], nest.extent[crossing]) < LEAST_EXTENT)
+        return false;
+    int width = static_cast<int>(VECTOR_BYTES / to.element_bytes());
+    bool is_shifted = has_lines_off_boundary(nest, to.data, to.element_bytes(), width);
+    nest.rank -= 2;
+    transposition plan = {device_nest_of<2>(nest),  nest.extent[inner],    nest.extent[crossing],
+                          nest.stride[0][crossing], nest.stride[1][inner], is_shifted ? width : 0};
+    plan.across = divisor_of(divide_up(plan.columns, ROW_PACKS * width));
+    plan.down = divisor_of(divide_up(plan.rows + plan.shared_rows, TILE_ROWS - plan.shared_rows));
+    plan.tiles = plan.planes.count * plan.across.value * plan.down.value;
+    with_bits(to.element_bytes(), [&](auto zero) {
+        using bits = decltype(zero);
+        launch(stream, transpose_kernel<bits>, grid_of(plan.tiles), BLOCK, plan, reinterpret_cast<bits *>(to.data),
+               reinterpret_cast<const bits *>(from.data));
+    });
+    return true;
+}
