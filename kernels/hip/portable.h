@@ -166,10 +166,6 @@ template <class T> __device__ __forceinline__ T shuffle_xor(T value, int lanes) 
     return __shfl_xor(value, lanes, warpSize);
 }
 
-__device__ __forceinline__ float quick_exp2(float x) {
-    return exp2f(x);
-}
-
 __device__ __forceinline__ float half_to_float(uint16_t bits) {
     return __builtin_bit_cast(_Float16, bits);
 }
@@ -195,13 +191,6 @@ __device__ __forceinline__ int wave_size() {
 // Every lane of the wave must take part.
 template <class T> __device__ __forceinline__ T shuffle_xor(T value, int lanes) {
     return __shfl_xor_sync(0xffffffffU, value, lanes);
-}
-
-// 2 to the power of x, within 2 ulps. A result below the smallest normal number may be 0.
-__device__ __forceinline__ float quick_exp2(float x) {
-    float power;
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
-    return power;
 }
 
 __device__ __forceinline__ float half_to_float(uint16_t bits) {

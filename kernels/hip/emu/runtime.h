@@ -77,11 +77,6 @@ template <class Real> Real multiply_add(Real a, Real b, Real c) {
     return a * b + c;
 }
 
-// NVIDIA's flushes subnormals.
-inline float quick_exp2(float x) {
-    return x < -126 ? 0 : exp2f(x);
-}
-
 inline uint64_t __umul64hi(uint64_t a, uint64_t b) {
     return static_cast<__uint128_t>(a) * b >> 64;
 }
