@@ -5,6 +5,7 @@ import json
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from backends import BACKENDS, ROOT, Backend
@@ -25,6 +26,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--resume", action="store_true", help="keep the outcomes that earlier runs have recorded")
     parser.add_argument("--only", nargs="+", metavar="NAME", help="run these mutants in place of a sample")
     parser.add_argument("--filter", default="*", metavar="GLOB", help="run only the cases that match")
+    parser.add_argument("--suite", help="run this suite in place of each backend's own")
+    parser.add_argument("--backend", choices=[backend.name for backend in BACKENDS], help="mutate only this one")
     return parser.parse_args()
 
 
@@ -89,7 +92,9 @@ def main() -> None:
     journal = Journal(options.build / "outcomes.jsonl", options.resume)
     sample: dict[Mutant, Outcome] = {}
     for backend in BACKENDS:
-        sample |= run_sample(options, backend, journal, verdicts)
+        if options.backend in (None, backend.name):
+            chosen = replace(backend, suites=(options.suite,)) if options.suite else backend
+            sample |= run_sample(options, chosen, journal, verdicts)
     for mutant, outcome in sample.items():
         if verdict_of(mutant, outcome, verdicts) == HOLE:
             print("hole" if mutant.name in verdicts else "unexplained", describe(mutant, outcome))
