@@ -92,7 +92,7 @@ def test_the_cards_of_a_node_keep_in_step_and_take_turns_on_their_links(cards):
         cards.gate.unlink()
         ended = [line.split(": ")[2] for line in [*ahead, *process.stderr]]
         assert process.wait() == 0
-    order = ["conformance", "numerics", "memory", "bandwidth", "compute", "soak"]
+    order = ["conformance", "numerics", "memory", "bandwidth", "links", "collectives", "compute", "soak"]
     assert ended == [name for name in order for _ in range(3)]
 
 
@@ -128,6 +128,15 @@ def test_a_retest_replaces_only_its_own_node_and_keeps_the_evidence(cards):
     assert run.status == 0 and sorted(uuids(run)) == [f"GPU-000{n}-000{card}" for n in range(3) for card in range(2)]
     assert "rank-0.1/card-0 GPU-0000-0000" in words(run.stdout) and "link width: 1" in words(run.stdout)
     assert "out[6]" in (run.out / "rank-0.1/card-0/report.html").read_text()
+
+
+def test_one_card_that_is_tested_into_a_fleet_s_folder_joins_the_fleet(cards):
+    assert qualify_node(cards, CARDS=3, faults="sram@1 sram@2").codes == ["pass", "wrong", "wrong"]
+    for earlier in (1, 2):
+        run = cards.check("out", *QUICK, "--stages", "bandwidth", device="card:1", verb="qualify", CARDS=3)
+        assert run.status == 0 and "their verdict is: rejected" in run.stderr
+        assert verdicts(run) == {"card-0": "pass", "card-2": "wrong", f"{os.uname().nodename}-card-1": "pass"}
+        assert len(run.report["fleet"]["earlier"]) == earlier and drained(run) == os.uname().nodename
 
 
 def test_a_retest_makes_up_for_a_missing_rank(cards):

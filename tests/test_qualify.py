@@ -11,7 +11,19 @@ from test_emulator import need
 __all__ = ["qualify"]
 cards = helpers.cards
 
-STAGES = ["identity", "conformance", "numerics", "memory", "bandwidth", "compute", "soak", "telemetry"]
+STAGES = [
+    "identity",
+    "conformance",
+    "numerics",
+    "memory",
+    "bandwidth",
+    "links",
+    "collectives",
+    "compute",
+    "soak",
+    "telemetry",
+]
+PROBED = ["numerics", "memory", "bandwidth", "compute", "soak"]
 STREAMS = ["copy", "scale", "add", "triad", "dot"]
 DTYPES = ["f64", "f32", "f16", "bf16"]
 MINUTE = ("--duration", "60")
@@ -28,7 +40,8 @@ def probes(request, build):
 def test_a_sound_card_is_accepted_with_its_true_figures(qualify):
     run = qualify("", "--level", "standard")
     assert outcome(run) == (0, {})
-    assert [(stage["name"], stage["status"]) for stage in run.report["stages"]] == [(name, "pass") for name in STAGES]
+    statuses = [(name, "skip" if name == "collectives" else "pass") for name in STAGES]
+    assert [(stage["name"], stage["status"]) for stage in run.report["stages"]] == statuses
     identity, bandwidth = values(run, "identity"), values(run, "bandwidth")
     assert (identity["model"], identity["uuid"]) == ("Simulated Card 4MB", "GPU-0000-0000")
     assert (identity["pci address"], identity["runtime"]) == ("0000:1A:00.0", "Simulator 1.0")
@@ -50,7 +63,7 @@ def test_the_devices_at_hand_are_accepted(assay, build, tmp_path, device):
     run = assay("qualify", *ONE_CASE, *options)
     run.out = tmp_path
     assert outcome(run) == (0, {})
-    assert [stage["status"] for stage in run.report["stages"]] == ["pass"] * 7 + ["skip"]
+    assert [name for name in STAGES if stage(run, name)["status"] != "pass"] == ["links", "collectives", "telemetry"]
     assert values(run, "numerics")[f"f32 matmul on {backend}: accumulator"] == 24
     assert all(rows(run, "compute")[dtype]["status"] == "pass" for dtype in DTYPES)
     assert "ECC errors" in untested(run)
@@ -108,8 +121,8 @@ def test_a_stream_that_is_an_ulp_off_has_no_speed(qualify, probes):
         ("slow-memory stuck-bit", 1, {"memory": "fail", "bandwidth": "slow"}, "bit 37"),
         ("narrow", 1, {"numerics": "fail", "compute": "fail", "soak": "fail"}, "accumulator: 16 bits"),
         ("faults", 1, {"memory": "error"}, "a fault while sweeping memory: an uncorrectable error"),
-        ("no-probes", 3, dict.fromkeys(STAGES[2:7], "skip"), "probes"),
-        ("unusable", 3, dict.fromkeys(STAGES[:7], "skip"), "the card does not answer"),
+        ("no-probes", 3, dict.fromkeys(PROBED, "skip"), "probes"),
+        ("unusable", 3, dict.fromkeys(STAGES[:-1], "skip"), "the card does not answer"),
     ],
 )
 def test_a_fault_is_put_down_to_its_stage(qualify, faults, status, blamed, reason):
@@ -191,7 +204,7 @@ def test_the_links_between_cards_are_checked(qualify):
 
 @pytest.mark.parametrize(
     ("faults", "row"),
-    [("slow-link=9", "host to device"), ("slow-peers", "between cards"), ("slow-link=0.3 slow-peer=2", None)],
+    [("slow-link=9", "host to device"), ("slow-peers", "between cards"), ("slow-link=0.3 slow-peer=2 pcie", None)],
 )
 def test_links_are_held_against_a_baseline_and_compared(qualify, assay, faults, row):
     before = qualify(CARDS=4)
@@ -211,7 +224,7 @@ def test_a_rejected_run_is_no_baseline(qualify):
 def test_stages_can_be_chosen(qualify):
     run = qualify("stuck-bit", "--stages", "Bandwidth, compute")
     assert outcome(run) == (0, {}) and "--stages leaves out" in untested(run)
-    assert [name for name in STAGES if stage(run, name)["status"] == "skip"] == ["numerics", "memory", "soak"]
+    assert [name for name in STAGES[2:-1] if stage(run, name)["status"] != "skip"] == ["bandwidth", "compute"]
     assert run.report["acceptance"]["level"] == "quick, only health + bandwidth + compute"
     assert outcome(qualify("stuck-bit", "--stages", "memory")) == (1, {"memory": "fail"})
 
@@ -247,7 +260,7 @@ def test_the_cards_of_a_node_get_a_verdict_each(qualify):
 
 def test_fail_fast_skips_the_later_stages(qualify):
     run = qualify("stuck-bit", "--fail-fast")
-    assert outcome(run) == (1, {"memory": "fail", "bandwidth": "skip", "compute": "skip", "soak": "skip"})
+    assert outcome(run) == (1, {"memory": "fail"} | dict.fromkeys(STAGES[4:-1], "skip"))
 
 
 def test_a_killed_run_resumes_with_what_it_had_found(qualify):

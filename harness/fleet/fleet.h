@@ -30,7 +30,7 @@ void fleet_compare_ranks(const json_t *cards);
 void fleet_find_missing_nodes(json_t *cards, const json_t *nodes);
 // Nodes with too few cards.
 void fleet_count_cards(json_t *cards);
-// Moves a reason from the sound card that found it to the card or the node that it is against.
+// Moves a reason from the sound card that found it to the card, the node or the fabric that it is against.
 void fleet_blame(json_t *cards);
 // Cards that were asked for less than the others. Returns the fleet's level, policy, rules, baseline and soak, or NULL
 // if no run is a qualification.

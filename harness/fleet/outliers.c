@@ -2,6 +2,7 @@
 #include "fleet/fleet.h"
 
 #include "results/speed.h"
+#include <fnmatch.h>
 
 enum { REASONS_PER_CARD = 3 };
 
@@ -41,17 +42,33 @@ static json_t *medians_of(const json_t *peers) {
     return medians;
 }
 
-static void hold(json_t *card, const json_t *medians, double given_tolerance) {
+// The work of all a node's cards is against the node, for which the first of them to be slow speaks.
+static json_t *entry_for(json_t *cards, json_t *card, const char *speed) {
+    if (!speed_is_shared(speed))
+        return card;
+    json_t *node = fleet_node_entry(cards, card_node(card));
+    EACH_ITEM(reason, json_object_get(node, "reasons")) {
+        if (strncmp(text_at(reason, "text"), speed, strlen(speed)) == 0)
+            return NULL;
+    }
+    return node;
+}
+
+static void hold(json_t *cards, json_t *card, const json_t *medians, double given_tolerance) {
     int slow = 0, noisy = 0;
     EACH_MEMBER(entry, json_object_get(card, "speeds")) {
         const json_t *median = json_object_get(medians, entry_key);
         speed own = speed_from_json(entry), usual = speed_from_json(median);
         json_int_t peers = json_integer_value(json_array_get(median, 3));
         double tolerance = speed_tolerance(entry_key, given_tolerance);
-        if (peers >= FEWEST_PEERS && speed_is_too_noisy(own, usual, tolerance) && noisy++ < REASONS_PER_CARD)
-            card_find_fault(card, "fleet", "unknown", "%s is %s", entry_key, noise_phrase(own, usual).text);
-        if (peers >= FEWEST_PEERS && speed_is_too_low(own, usual, tolerance) && slow++ < REASONS_PER_CARD)
-            card_find_fault(card, "fleet", "slow",
+        bool is_noisy = speed_is_too_noisy(own, usual, tolerance), is_slow = speed_is_too_low(own, usual, tolerance);
+        // All cards time the same collective across nodes, so its median says nothing of any one.
+        bool is_held = peers >= FEWEST_PEERS && fnmatch("collectives/* nodes", entry_key, 0) != 0;
+        json_t *blamed = is_held && (is_noisy || is_slow) ? entry_for(cards, card, entry_key) : NULL;
+        if (blamed && is_noisy && (blamed != card || noisy++ < REASONS_PER_CARD))
+            card_find_fault(blamed, "fleet", "unknown", "%s is %s", entry_key, noise_phrase(own, usual).text);
+        if (blamed && is_slow && (blamed != card || slow++ < REASONS_PER_CARD))
+            card_find_fault(blamed, "fleet", "slow",
                             "%s is %.1f%% slower than the median of %lld cards: %.6g %s against %.6g", entry_key,
                             100 * speed_slowdown(own, usual), peers, own.value, own.unit, usual.value);
     }
@@ -64,7 +81,7 @@ json_t *fleet_find_outliers(json_t *cards, double tolerance) {
     EACH_MEMBER(peers, groups) {
         json_t *medians = medians_of(peers);
         EACH_ITEM(card, peers) {
-            hold(card, medians, tolerance);
+            hold(cards, card, medians, tolerance);
         }
         if (json_array_append_new(models, json_pack("{s:s,s:I,s:o}", "name", peers_key, "cards",
                                                     (json_int_t)json_array_size(peers), "medians", medians)) != 0) {

@@ -2,12 +2,17 @@
 #include "qualify/acceptance.h"
 
 #include "results/speed.h"
+#include <fnmatch.h>
 
 // An H100 copies at 91% of its peak and an H200 at 88%. The floor leaves room for memory that spends bandwidth on ECC,
 // and one that runs at half its clock cannot reach it.
 static const double LEAST_OF_PEAK = 0.6;
 // Percentages. As a card warms, it leaks more current, so under a power limit its clock falls further.
 static const double LEAST_KEPT = 85, LEAST_KEPT_WHEN_CAPPED = 75;
+
+// An all-reduce comes near the rate of a link over NVLink, and to a fraction of it where the cards share PCIe bridges.
+// Below this, the library is not using the links.
+static const double LEAST_OF_LINK = 0.1;
 
 void gate_on_peak(json_t *bandwidth) {
     double peak = number_at(stage_row(bandwidth, "theoretical peak"), "value"), best = NAN;
@@ -20,6 +25,19 @@ void gate_on_peak(json_t *bandwidth) {
         return;
     STAGE_ADD(bandwidth, .name = "share of the peak", .value = 100 * best / peak, .unit = "%");
     stage_require_speed(bandwidth, stage_row(bandwidth, "share of the peak"), 100 * LEAST_OF_PEAK, NULL);
+}
+
+void gate_on_links(json_t *collectives, const json_t *bandwidth) {
+    double slowest = NAN;
+    EACH_ITEM(row, json_object_get(bandwidth, "rows")) {
+        if (fnmatch(LINK_ROWS, text_at(row, "name"), 0) == 0)
+            slowest = fmin(slowest, number_at(row, "value"));
+    }
+    EACH_ITEM(row, json_object_get(collectives, "rows")) {
+        if (fnmatch("all-reduce, * cards", text_at(row, "name"), 0) == 0)
+            stage_require_speed(collectives, row, LEAST_OF_LINK * slowest,
+                                phrase_of("its slowest link has %s", figure_phrase(slowest).text).text);
+    }
 }
 
 void gate_on_sag(json_t *soak, const logbook *logbook, double since) {
@@ -98,7 +116,7 @@ json_t *judge_node(const card_facts *facts, const place *place, int cards_expect
         row.note = "a rank may not see them all, so `assay merge` counts them";
     } else if (isnan(found)) {
         row.grade = GRADE_UNKNOWN;
-        row.note = "without NVML or ROCm SMI, only --device KIND:all counts the cards";
+        row.note = "without NVML or AMD SMI, only --device KIND:all counts the cards";
     } else if (row.grade == GRADE_PASS && facts->hidden_cards && !place->ranks) {
         row.grade = GRADE_UNKNOWN;
         row.note = "the driver lists them, but some are hidden from this process, or lost";
@@ -113,9 +131,12 @@ static unsigned bit_of(grade grade) {
 }
 
 static json_t *reason_of_row(const char *stage, const json_t *row) {
-    return json_pack("{s:s,s:s,s:o,s:O*,s:O*}", "stage", stage, "status", text_at(row, "status"), "text",
-                     text_to_json(row_phrase(row).text), "action", json_object_get(row, "action"), "peer",
-                     json_object_get(row, "peer"));
+    static const char *const kept[] = {"action", "peer", "peer_node", "against"};
+    json_t *reason = json_pack("{s:s,s:s,s:o}", "stage", stage, "status", text_at(row, "status"), "text",
+                               text_to_json(row_phrase(row).text));
+    for (int i = 0; i < ASSAY_COUNT(kept); i++)
+        json_object_set(reason, kept[i], json_object_get(row, kept[i]));
+    return reason;
 }
 
 // A stage gives one reason, and one for each other row that is at fault.
@@ -145,23 +166,26 @@ json_t *judge_stages(const json_t *stages, bool is_complete) {
     EACH_ITEM(stage, stages) {
         add_reasons(reasons, stage);
     }
-    unsigned of_card = 0, of_node = 0;
+    unsigned of_card = 0, of_node = 0, of_run = 0;
     EACH_ITEM(reason, reasons) {
-        of_node |= bit_of(grade_of(reason));
-        // One card cannot tell which end of a link is at fault. A merge can.
+        // One card cannot tell which end of a link is at fault, or which member of a group. A merge may.
+        bool is_shared = json_object_get(reason, "peer") || json_object_get(reason, "against");
+        of_run |= bit_of(grade_of(reason));
+        of_node |= bit_of(text_is(reason, "against", AGAINST_FABRIC) ? GRADE_UNKNOWN : grade_of(reason));
         if (!text_is(reason, "stage", "node"))
-            of_card |= bit_of(json_object_get(reason, "peer") ? GRADE_UNKNOWN : grade_of(reason));
+            of_card |= bit_of(is_shared ? GRADE_UNKNOWN : grade_of(reason));
     }
     if (!is_complete && !(of_card & bit_of(GRADE_SKIP))) {
         json_array_append_new(reasons, json_pack("{s:s,s:s,s:s}", "stage", "the run", "status", grade_name(GRADE_SKIP),
                                                  "text", "it was cut short"));
         of_card |= bit_of(GRADE_SKIP);
+        of_node |= bit_of(GRADE_SKIP);
+        of_run |= bit_of(GRADE_SKIP);
     }
-    of_node |= of_card;
-    int status = of_node >= bit_of(GRADE_FAIL)   ? EXIT_WRONG
-                 : of_node & ~bit_of(GRADE_SLOW) ? EXIT_NOT_RUN
-                 : of_node                       ? EXIT_SLOW
-                                                 : EXIT_PASSED;
-    return json_pack("{s:s,s:i,s:{s:s},s:{s:s},s:o}", "verdict", verdict_for(of_node), "exit_status", status, "card",
+    int status = of_run >= bit_of(GRADE_FAIL)   ? EXIT_WRONG
+                 : of_run & ~bit_of(GRADE_SLOW) ? EXIT_NOT_RUN
+                 : of_run                       ? EXIT_SLOW
+                                                : EXIT_PASSED;
+    return json_pack("{s:s,s:i,s:{s:s},s:{s:s},s:o}", "verdict", verdict_for(of_run), "exit_status", status, "card",
                      "verdict", verdict_for(of_card), "node", "verdict", verdict_for(of_node), "reasons", reasons);
 }

@@ -7,6 +7,8 @@
 
 // Holds the best of the stage's rates against the memory's theoretical peak, where that is known.
 void gate_on_peak(json_t *bandwidth);
+// Holds the all-reduce within a node against the rate of a single link.
+void gate_on_links(json_t *collectives, const json_t *bandwidth);
 // `since` is when the soak began, on the logbook's clock.
 void gate_on_sag(json_t *soak, const logbook *logbook, double since);
 void gate_on_baseline(json_t *stage, const run_view *view);

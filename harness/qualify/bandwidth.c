@@ -152,51 +152,95 @@ static assay_status measure_host_link(transfer *transfer, assay_error *error) {
     return ASSAY_OK;
 }
 
+// A round trip that came back right.
+typedef struct timed_link {
+    phrase peer;
+    assay_round_trip trip;
+} timed_link;
+
+static double slower_way(const timed_link *link) {
+    return fmax(link->trip.seconds[0], link->trip.seconds[1]);
+}
+
+// A node may have links of several widths in one class, so only one that is slower than all the others stands out.
+// NaN unless it has enough of them.
+static double slowest_of_the_like(const timed_link *links, int count, const timed_link *link) {
+    int alike = 0;
+    double slowest = 0;
+    for (const timed_link *other = links; other < links + count; other++)
+        if (other != link && other->trip.link_class > 0 && other->trip.link_class == link->trip.link_class) {
+            alike++;
+            slowest = fmax(slowest, slower_way(other));
+        }
+    return alike >= FEWEST_PEERS - 1 ? slowest : NAN;
+}
+
+static void report_link(const transfer *transfer, const timed_link *link, double usual_seconds) {
+    double bytes = (double)transfer->bytes, allowed = usual_seconds * (1 + speed_tolerance(BETWEEN_CARDS, 0));
+    phrase limit =
+        phrase_of("at least %s (its other links of this kind have %s or more)",
+                  figure_phrase(1e-9 * bytes / allowed).text, figure_phrase(1e-9 * bytes / usual_seconds).text);
+    for (int way = 0; way < 2; way++) {
+        bool is_slow = link->trip.seconds[way] > allowed;
+        REPORT(.name = phrase_of("%s %s", way ? "from" : "to", link->peer.text).text,
+               .value = 1e-9 * bytes / link->trip.seconds[way], .unit = "GB/s",
+               .limit = isnan(allowed) ? NULL : limit.text, .note = link->trip.direct ? "direct" : "through the host",
+               .grade = is_slow ? GRADE_SLOW : GRADE_PASS, .peer = is_slow ? link->peer.text : NULL);
+    }
+}
+
+static void report_links(const transfer *transfer, const timed_link *links, int count) {
+    const stage_context *stage = transfer->arrays->stage;
+    double seconds[MOST_PEERS];
+    for (int i = 0; i < count; i++) {
+        report_link(transfer, &links[i],
+                    stage->options.links_are_ruled ? NAN : slowest_of_the_like(links, count, &links[i]));
+        seconds[i] = slower_way(&links[i]);
+    }
+    // A slow card is slow to all its peers, and each of them is slow to it alone.
+    qsort(seconds, (size_t)count, sizeof *seconds, ascending);
+    if (count)
+        stage_report_rate(
+            stage,
+            (row){.name = BETWEEN_CARDS, .unit = "GB/s", .note = "the middle one of its links", .headline = true},
+            (double)transfer->bytes, seconds[(count - 1) / 2]);
+}
+
 static assay_status measure_peers(transfer *transfer, assay_error *error) {
     const arrays *arrays = transfer->arrays;
     const stage_context *stage = arrays->stage;
     transfer->direction = ASSAY_WITHIN_DEVICE;
-    double seconds[MOST_PEERS];
-    size_t timed = 0;
+    timed_link links[MOST_PEERS];
+    int timed = 0;
     for (int peer = 0; peer < MOST_PEERS; peer++) {
         if (peer == stage->device->facts.index)
             continue;
-        assay_round_trip trip = {sizeof trip, peer, arrays->out, arrays->a, (size_t)transfer->bytes, {0}, false};
-        phrase name = phrase_of("%s:%d", stage->device->driver->kind, peer);
+        assay_round_trip trip = {sizeof trip, peer, arrays->out, arrays->a, .bytes = (size_t)transfer->bytes};
+        phrase name = phrase_of("%s:%d", stage->device->driver->kind, peer), to = phrase_of("to %s", name.text);
         TRY(spoil_destination(transfer, 0, error));
-        session_signal(stage->session, 0, phrase_of("copying to %s and back", name.text).text, SETUP_TIMEOUTS);
+        session_signal(stage->session, 0, phrase_of("copying %s and back", to.text).text, SETUP_TIMEOUTS);
         assay_status status = stage->probes.visit_peer(&stage->call, &trip, error);
         if (status == ASSAY_DEVICE_ABSENT)
             break;
         if (status == ASSAY_UNSUPPORTED) {
-            REPORT(.name = phrase_of("to %s", name.text).text, .value = NAN, .unit = "GB/s", .grade = GRADE_UNKNOWN,
-                   .note = error->detail);
+            REPORT(.name = to.text, .value = NAN, .unit = "GB/s", .grade = GRADE_UNKNOWN, .note = error->detail);
             continue;
         }
         TRY(status);
         TRY(check_transfer(transfer, error));
         TRY(stage_take_mismatches(stage, &transfer->found, error));
-        for (int way = 0; way < (transfer->found.count ? 1 : 2); way++)
-            report_transfer(transfer,
-                            (row){.name = phrase_of("%s %s", way ? "from" : "to", name.text).text,
-                                  .note = trip.direct ? "direct" : "through the host",
-                                  .peer = transfer->found.count ? name.text : NULL},
-                            trip.seconds[way]);
-        if (!transfer->found.count)
-            seconds[timed++] = fmax(trip.seconds[0], trip.seconds[1]);
+        if (transfer->found.count)
+            report_transfer(transfer, (row){.name = to.text, .peer = name.text}, NAN);
+        else
+            links[timed++] = (timed_link){name, trip};
     }
-    // A slow card is slow to all its peers, and each of them is slow to it alone.
-    qsort(seconds, timed, sizeof *seconds, ascending);
-    if (timed)
-        stage_report_rate(
-            stage,
-            (row){.name = BETWEEN_CARDS, .unit = "GB/s", .note = "the middle one of its links", .headline = true},
-            (double)transfer->bytes, seconds[(timed - 1) / 2]);
+    report_links(transfer, links, timed);
     return ASSAY_OK;
 }
 
 assay_status measure_bandwidth(stage_context *stage, assay_error *error) {
     const device *device = stage->device;
+    stage_bind_near_card(stage);
     // Rounded down to a power of two, an array is still twice the cache, and a kernel goes through two or three.
     int64_t wanted = larger(4 * device->facts.cache_bytes, device->is_host ? 1 << 27 : 1 << 30);
     arrays arrays = {.stage = stage,

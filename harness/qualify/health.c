@@ -5,11 +5,14 @@
 static const double CORRECTED_AN_HOUR = 10;
 // A sound link sends a packet again now and then. Remapping cures a memory of a few uncorrected errors.
 static const double REPLAYS_AN_HOUR = 100, MOST_EARLIER_REPLAYS = 10000, MOST_EARLIER_UNCORRECTED = 100;
+// The links between cards carry terabits a second, and send a damaged packet again at little cost.
+static const double GPU_LINK_REPLAYS_A_SECOND = 100;
 // The percentage of the samples in which a clock may be low for a passing cause.
 static const double MOST_THROTTLED = 10;
 
 #define RESET "reset the card, and qualify it again"
 #define RESEAT "reseat the card, and check its riser and cables"
+#define RELINK "reset the card and qualify it again; if the link stays bad, reseat the card and its bridge or board"
 #define COOL "check the card's cooling and power supply"
 
 static const struct {
@@ -114,6 +117,27 @@ static void add_link(json_t *stage, const logbook *logbook, const policy *policy
                 unless_ruled(policy, "link replays", MOST_EARLIER_REPLAYS));
 }
 
+// A link that is not up is no fault in itself: a card may have no bridge, or be alone in a virtual machine.
+static void add_gpu_links(json_t *stage, const logbook *logbook, const policy *policy) {
+    double most = logbook->highest[GAUGE_GPU_LINKS_UP], fewest = logbook->lowest[GAUGE_GPU_LINKS_UP];
+    double down = policy_has(policy, "gpu links") ? 0 : logbook->highest[GAUGE_GPU_LINKS_DOWN];
+    bool has_lost =
+        logbook->rise[GAUGE_GPU_LINKS_UP] > logbook->last[GAUGE_GPU_LINKS_UP] - logbook->first[GAUGE_GPU_LINKS_UP];
+    phrase limit = phrase_of("%.0f", has_lost ? most : fewest + down);
+    row links = {"gpu links", fewest, .note = "NVLink or xGMI links that are up", .action = RELINK};
+    if (has_lost || down > 0) {
+        links.grade = GRADE_FAIL;
+        links.limit = limit.text;
+        links.note = has_lost ? "a link went down during the run" : "the others are wired, but down";
+    }
+    add_reading(stage, links);
+    if (most == 0)
+        return;
+    add_counter(stage, logbook, (row){"gpu link failures", .action = RELINK}, GAUGE_GPU_LINK_FAILURES, 0);
+    add_counter(stage, logbook, (row){"gpu link replays", .action = RELINK}, GAUGE_GPU_LINK_REPLAYS,
+                unless_ruled(policy, "gpu link replays", GPU_LINK_REPLAYS_A_SECOND * (1 + floor(logbook->seconds))));
+}
+
 static void add_events(json_t *stage, const logbook *logbook) {
     static const row kinds[] = {
         [EVENT_OF_PROGRAM] = {.grade = GRADE_PASS},
@@ -157,7 +181,7 @@ static void add_events(json_t *stage, const logbook *logbook) {
 static bool has_any_reading(const logbook *logbook) {
     bool has = false;
     for (gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)
-        has |= gauge != GAUGE_LOST && !isnan(logbook->first[gauge]);
+        has |= gauge != GAUGE_LOST && gauge < GAUGE_GPU_LINKS_UP && !isnan(logbook->first[gauge]);
     return has;
 }
 
@@ -185,6 +209,7 @@ json_t *judge_health(const logbook *logbook, const policy *policy) {
     add_clocks(stage, logbook, policy);
     add_memory(stage, logbook, policy, hours_begun);
     add_link(stage, logbook, policy, hours_begun);
+    add_gpu_links(stage, logbook, policy);
     add_events(stage, logbook);
     return stage;
 }

@@ -21,6 +21,7 @@ static void describe_card(json_t *stage, const json_t *device, const logbook *lo
     add_fact(stage, (row){"pci address", .text = text_at(device, "pci_address")});
     add_fact(stage, (row){"link generation", .value = logbook->highest[GAUGE_LINK_GENERATION]});
     add_fact(stage, (row){"link width", .value = width, .note = width < facts->widest_link ? narrow.text : NULL});
+    add_fact(stage, (row){"gpu links", .value = logbook->lowest[GAUGE_GPU_LINKS_UP]});
     add_fact(stage, (row){"firmware", .text = facts->firmware});
     add_fact(stage, (row){"ecc mode", .text = facts->ecc_mode});
     add_fact(stage, (row){"power limit", .value = facts->power_limit, .unit = "W"});

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 // A run has a read lock on the byte of each barrier that it has not reached.
-enum { TURN, FIRST_BARRIER, MOST_BARRIERS = 16, NAP_MICROSECONDS = 10000 };
+enum { TURN, FIRST_BARRIER, MOST_BARRIERS = 64, NAP_MICROSECONDS = 10000 };
 
 static int lock_bytes(const meeting *meeting, short type, int first, int count) {
     return fcntl(meeting->file, F_OFD_SETLK, &(struct flock){.l_type = type, .l_start = first, .l_len = count});
@@ -20,13 +20,11 @@ static bool is_locked_by_another(const meeting *meeting, int byte) {
 }
 
 meeting meeting_join(const request *request) {
-    const struct request *outermost = request;
-    while (outermost->outer)
-        outermost = outermost->outer;
     char path[PATH_MAX];
     phrase name = phrase_of(".cards-of-%s", node_name().text);
     meeting meeting = {-1};
-    if (request->place.neighbours > 1 && path_in_folder(path, outermost->folder, name.text, &NO_ERROR) == ASSAY_OK)
+    if (request->place.neighbours > 1 &&
+        path_in_folder(path, outermost_folder(request), name.text, &NO_ERROR) == ASSAY_OK)
         meeting.file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     lock_bytes(&meeting, F_RDLCK, FIRST_BARRIER, MOST_BARRIERS);
     return meeting;

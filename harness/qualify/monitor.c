@@ -48,6 +48,7 @@ static void log_sample(logbook *logbook, const double *readings, double seconds)
         logbook->first[gauge] = is_first ? readings[gauge] : logbook->first[gauge];
         logbook->total[gauge] = (is_first ? 0 : logbook->total[gauge]) + readings[gauge];
         logbook->rise[gauge] = is_first ? 0 : logbook->rise[gauge] + fmax(0, readings[gauge] - logbook->last[gauge]);
+        logbook->lowest[gauge] = fmin(logbook->lowest[gauge], readings[gauge]);
         logbook->highest[gauge] = fmax(logbook->highest[gauge], readings[gauge]);
         logbook->last[gauge] = readings[gauge];
     }
@@ -128,8 +129,8 @@ monitor *monitor_new(void) {
     logbook->capped_at = NAN;
     logbook->facts = NO_CARD_FACTS;
     for (gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)
-        logbook->first[gauge] = logbook->last[gauge] = logbook->highest[gauge] = logbook->total[gauge] =
-            logbook->rise[gauge] = NAN;
+        logbook->first[gauge] = logbook->last[gauge] = logbook->lowest[gauge] = logbook->highest[gauge] =
+            logbook->total[gauge] = logbook->rise[gauge] = NAN;
 
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);

@@ -17,7 +17,7 @@ typedef struct logbook {
     bool is_owed; // the card is of a kind that has sensors
     card_facts facts;
     int64_t samples;
-    double first[GAUGE_COUNT], last[GAUGE_COUNT], highest[GAUGE_COUNT], total[GAUGE_COUNT];
+    double first[GAUGE_COUNT], last[GAUGE_COUNT], lowest[GAUGE_COUNT], highest[GAUGE_COUNT], total[GAUGE_COUNT];
     bool is_current[GAUGE_COUNT]; // the last sample had it
     double rise[GAUGE_COUNT];     // the sum of the steps up, which a counter that is reset cannot hide
     double capped_at, seconds;    // since the start: when the power limit last held the clock down, and the last sample

@@ -56,14 +56,53 @@ uint64_t numbers_checksum(const numbers *numbers, int64_t rows, int64_t columns)
     return weigh_rows(numbers, rows, columns, weights);
 }
 
-// With the weights u and v, u'(a b)v is u'a(b v), which takes no product of matrices.
-uint64_t numbers_product_checksum(const numbers *a, const numbers *b, int64_t side) {
-    uint64_t weights[WIDEST_ROW], weighed[WIDEST_ROW] = {0};
+static void weigh_each_row(const numbers *b, int64_t side, uint64_t weighed[WIDEST_ROW]) {
+    uint64_t weights[WIDEST_ROW];
     weigh_columns(weights);
 #pragma omp parallel for if (side * side > PARALLEL_ELEMENTS)
     for (int64_t row = 0; row < side; row++)
         weighed[row] = weigh_row(b, row, side, weights);
+}
+
+// With the weights u and v, u'(a b)v is u'a(b v), which takes no product of matrices.
+uint64_t numbers_product_checksum(const numbers *a, const numbers *b, int64_t side) {
+    uint64_t weighed[WIDEST_ROW] = {0};
+    weigh_each_row(b, side, weighed);
     return weigh_rows(a, side, side, weighed);
+}
+
+static void multiply_row(const numbers *a, const numbers *b, int64_t row, int64_t side, uint64_t *sums) {
+    uint64_t factors[WIDEST_ROW], wholes[WIDEST_ROW];
+    read_row(a, row, side, factors);
+    for (int64_t term = 0; term < side; term++) {
+        read_row(b, term, side, wholes);
+        for (int64_t column = 0; column < side; column++)
+            sums[column] += factors[term] * wholes[column];
+    }
+}
+
+// The checksums of the rows show which one to work out.
+int64_t numbers_find_wrong(const numbers *a, const numbers *b, const DLTensor *product, double *truth) {
+    int64_t side = product->shape[0];
+    double scale = ldexp(1, a->bits + b->bits);
+    uint64_t weighed[WIDEST_ROW] = {0}, sums[WIDEST_ROW] = {0};
+    assay_value got[WIDEST_ROW];
+    weigh_each_row(b, side, weighed);
+    for (int64_t row = 0; row < side; row++) {
+        uint64_t checksum = 0;
+        assay_read(product, row * side, side, got);
+        for (int64_t column = 0; column < side; column++)
+            checksum += assay_weight(1, column) * assay_whole(scale * got[column].real);
+        if (checksum == weigh_row(a, row, side, weighed))
+            continue;
+        multiply_row(a, b, row, side, sums);
+        for (int64_t column = 0; column < side; column++) {
+            *truth = (double)(int64_t)sums[column] / scale;
+            if (got[column].real != *truth)
+                return row * side + column;
+        }
+    }
+    return -1;
 }
 
 uint64_t numbers_dot_checksum(const numbers *a, const numbers *b, int64_t count) {

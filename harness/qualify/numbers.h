@@ -21,6 +21,8 @@ numbers numbers_of(assay_dtype dtype, int bits, uint64_t seed);
 uint64_t numbers_checksum(const numbers *numbers, int64_t rows, int64_t columns);
 // The checksum of the product of two square matrices.
 uint64_t numbers_product_checksum(const numbers *a, const numbers *b, int64_t side);
+// The first wrong element of such a product in host memory, with its true value, or -1.
+int64_t numbers_find_wrong(const numbers *a, const numbers *b, const DLTensor *product, double *truth);
 // The checksum of a dot product, as a matrix of one element.
 uint64_t numbers_dot_checksum(const numbers *a, const numbers *b, int64_t count);
 

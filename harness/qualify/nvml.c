@@ -3,7 +3,8 @@
 
 #include <glob.h>
 
-enum { ERROR_CORRUPTED_INFOROM = 14, ERROR_GPU_IS_LOST = 15, CLOCK_SM = 1, CLOCK_MEMORY = 2, EVENT_XID = 8 };
+enum { ERROR_INVALID_ARGUMENT = 2, ERROR_NOT_SUPPORTED, ERROR_CORRUPTED_INFOROM = 14, ERROR_GPU_IS_LOST };
+enum { CLOCK_SM = 1, CLOCK_MEMORY = 2, EVENT_XID = 8 };
 enum { FIELD_MEMORY_TEMPERATURE = 82, FIELD_RECOVERY_ACTION = 230 };
 enum {
     POWER_CAP = 0x4,
@@ -12,6 +13,10 @@ enum {
     HARDWARE_THERMAL_SLOWDOWN = 0x40,
     POWER_BRAKE = 0x80
 };
+enum { MOST_LINKS = 36, REMOTE_SWITCH = 2, TYPE_UNSIGNED = 1 };
+enum { LINK_REPLAYS = 161, LINK_RECOVERIES = 162, LINK_CRC_ERRORS = 163 };        // fields, up to NVLink 4
+enum { LINK_5_RECEIVE_ERRORS = 208, LINK_5_RECOVERIES = 215 };                    // and from then on
+enum { COUNTER_REPLAYS, COUNTER_RECOVERIES, COUNTER_FLIT_CRC, COUNTER_DATA_CRC }; // of cards that have neither
 enum { CORRECTED, UNCORRECTED };
 enum { SINCE_DRIVER_LOADED, LIFETIME };
 
@@ -153,6 +158,73 @@ static void read_memory(const sensors *sensors, double readings[GAUGE_COUNT]) {
     readings[GAUGE_MEMORY_TEMPERATURE] = degrees > 0 ? degrees : NAN;
 }
 
+typedef struct link_list {
+    unsigned numbers[MOST_LINKS];
+    int count;
+} link_list;
+
+// A sum that lacked a link would fall, and then seem to rise.
+static double sum_field(const sensors *sensors, const link_list *links, unsigned which) {
+    field_value fields[MOST_LINKS];
+    for (int i = 0; i < links->count; i++)
+        fields[i] = (field_value){.field = which, .scope = links->numbers[i]};
+    if (SENSORS_CALL(sensors, "nvmlDeviceGetFieldValues", (void *, int, field_value *), sensors->card, links->count,
+                     fields))
+        return NAN;
+    double sum = 0;
+    for (const field_value *field = fields; field < fields + links->count; field++)
+        sum += field->status ? NAN : (double)(field->type == TYPE_UNSIGNED ? field->value.narrow : field->value.wide);
+    return sum;
+}
+
+static double sum_counter(const sensors *sensors, const link_list *links, int which) {
+    double sum = 0;
+    for (int i = 0; i < links->count && !isnan(sum); i++) {
+        unsigned long long count = 0;
+        int status =
+            SENSORS_CALL(sensors, "nvmlDeviceGetNvLinkErrorCounter", (void *, unsigned, int, unsigned long long *),
+                         sensors->card, links->numbers[i], which, &count);
+        sum += status ? NAN : (double)count;
+    }
+    return sum;
+}
+
+static void read_link_errors(const sensors *sensors, const link_list *links, double readings[GAUGE_COUNT]) {
+    double *failures = &readings[GAUGE_GPU_LINK_FAILURES], *replays = &readings[GAUGE_GPU_LINK_REPLAYS];
+    if (!isnan(*failures = sum_field(sensors, links, LINK_RECOVERIES)))
+        *replays = sum_field(sensors, links, LINK_REPLAYS) + sum_field(sensors, links, LINK_CRC_ERRORS);
+    else if (!isnan(*failures = sum_field(sensors, links, LINK_5_RECOVERIES)))
+        *replays = sum_field(sensors, links, LINK_5_RECEIVE_ERRORS);
+    else if (!isnan(*failures = sum_counter(sensors, links, COUNTER_RECOVERIES)))
+        *replays = sum_counter(sensors, links, COUNTER_REPLAYS) + sum_counter(sensors, links, COUNTER_FLIT_CRC) +
+                   sum_counter(sensors, links, COUNTER_DATA_CRC);
+}
+
+// A board with switches wires every link of its cards. A bridge may leave some out.
+static void read_links(const sensors *sensors, double readings[GAUGE_COUNT]) {
+    link_list up = {0};
+    int inactive = 0, remote = 0;
+    for (unsigned link = 0; link < MOST_LINKS; link++) {
+        int is_active = 0;
+        int status = SENSORS_CALL(sensors, "nvmlDeviceGetNvLinkState", (void *, unsigned, int *), sensors->card, link,
+                                  &is_active);
+        // Any other error leaves the count open, and must not pass for a link that went down.
+        if (status && status != ERROR_INVALID_ARGUMENT && status != ERROR_NOT_SUPPORTED)
+            return;
+        if (!status && is_active)
+            up.numbers[up.count++] = link;
+        inactive += !status && !is_active;
+    }
+    bool has_switches = up.count &&
+                        !SENSORS_CALL(sensors, "nvmlDeviceGetNvLinkRemoteDeviceType", (void *, unsigned, int *),
+                                      sensors->card, up.numbers[0], &remote) &&
+                        remote == REMOTE_SWITCH;
+    readings[GAUGE_GPU_LINKS_UP] = up.count;
+    readings[GAUGE_GPU_LINKS_DOWN] = has_switches ? inactive : 0;
+    if (up.count)
+        read_link_errors(sensors, &up, readings);
+}
+
 static void read_card(const sensors *sensors, double readings[GAUGE_COUNT]) {
     readings[GAUGE_TEMPERATURE] = read_chosen(sensors, "nvmlDeviceGetTemperature", 0);
     readings[GAUGE_POWER] = read_number(sensors, "nvmlDeviceGetPowerUsage") / 1000;
@@ -164,6 +236,7 @@ static void read_card(const sensors *sensors, double readings[GAUGE_COUNT]) {
     readings[GAUGE_RECOVERY] = read_field(sensors, FIELD_RECOVERY_ACTION);
     read_throttling(sensors, readings);
     read_memory(sensors, readings);
+    read_links(sensors, readings);
 }
 
 // After NVIDIA's Xid catalogue.

@@ -2,6 +2,7 @@
 #include "qualify/policy.h"
 
 #include "cases/words.h"
+#include "results/speed.h"
 #include <ctype.h>
 #include <fnmatch.h>
 
@@ -39,7 +40,15 @@ static const struct {
     {"dot", AS_FAST, "bandwidth", "GB/s", NULL},
     {"host to device", AS_FAST, "bandwidth", "GB/s", NULL},
     {"device to host", AS_FAST, "bandwidth", "GB/s", NULL},
-    {"between gpus", AS_FAST, "bandwidth", "GB/s", "* *:*"},
+    {"between gpus", AS_FAST, "bandwidth", "GB/s", LINK_ROWS},
+    {HOST_BOTH_WAYS, AS_FAST, "links", "GB/s", HOST_BOTH_WAYS ", *"},
+    {PEERS_BOTH_WAYS, AS_FAST, "links", "GB/s", PEERS_BOTH_WAYS ", *"},
+    {"all reduce", AS_FAST, "collectives", "GB/s", "all-reduce, * cards"},
+    {"all gather", AS_FAST, "collectives", "GB/s", "all-gather, * cards"},
+    {"all to all", AS_FAST, "collectives", "GB/s", "all-to-all, * cards"},
+    {"all reduce across nodes", AS_FAST, "collectives", "GB/s", "all-reduce, * nodes"},
+    {"all gather across nodes", AS_FAST, "collectives", "GB/s", "all-gather, * nodes"},
+    {"all to all across nodes", AS_FAST, "collectives", "GB/s", "all-to-all, * nodes"},
     {"f64", AS_FAST, "compute", "GFLOP/s", NULL},
     {"f32", AS_FAST, "compute", "GFLOP/s", NULL},
     {"f16", AS_FAST, "compute", "GFLOP/s", NULL},
@@ -51,14 +60,17 @@ static const struct {
     {"corrected errors", AT_MOST, "telemetry", "", NULL},
     {"earlier uncorrected errors", AT_MOST, "telemetry", "", NULL},
     {"link replays", AT_MOST, "telemetry", "", NULL},
+    {"gpu links", AT_LEAST, "telemetry", "", NULL},
+    {"gpu link replays", AT_MOST, "telemetry", "", NULL},
     {"require", READABLE, "telemetry", "", NULL},
 };
 _Static_assert(ASSAY_COUNT(keys) <= MOST_RULES, "a policy has a place for each key");
 
 static const char *const readable[] = {
-    "temperature",        "memory temperature", "power",          "clock",     "memory clock",   "power capping",
-    "thermal throttling", "hardware slowdown",  "remapped rows",  "remapping", "link replays",   "events",
-    "uncorrected errors", "corrected errors",   "sram threshold", "inforom",   "recovery action"};
+    "temperature",        "memory temperature", "power",          "clock",     "memory clock",    "power capping",
+    "thermal throttling", "hardware slowdown",  "remapped rows",  "remapping", "link replays",    "events",
+    "uncorrected errors", "corrected errors",   "sram threshold", "inforom",   "recovery action", "gpu links",
+    "gpu link replays",   "gpu link failures"};
 
 // Lower case, and one space for any run of white space and of the `gaps`.
 static char *squeeze(char *text, const char *gaps) {
@@ -268,6 +280,7 @@ static void apply_rule(json_t *stage, const policy *policy, int key, const json_
         double bound = policy->rules[key].number;
         row.value = number_at(source, "value");
         row.note = keys[key].row ? text_at(source, "name") : NULL;
+        row.against = json_string_value(json_object_get(source, "against"));
         snprintf(limit.text, sizeof limit.text, "at %s %.9g", test == AT_MOST ? "most" : "least", bound);
         bool holds = test == AT_MOST ? row.value <= bound : row.value >= bound;
         row.grade = holds ? GRADE_PASS : test == AS_FAST ? GRADE_SLOW : GRADE_FAIL;

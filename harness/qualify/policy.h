@@ -4,7 +4,7 @@
 
 #include "qualify/rows.h"
 
-enum { MOST_RULES = 32 };
+enum { MOST_RULES = 48 };
 
 typedef struct policy {
     // By the place of their key in the table.

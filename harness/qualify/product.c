@@ -6,18 +6,18 @@ enum { NARROW_DIGITS = 11 };
 
 int64_t product_side(const stage_context *stage) {
     int64_t side = stage->emulated ? 128 : stage->device->is_host ? 1024 : WIDEST_ROW;
-    // Three matrices of f64 take less than half of the memory.
+    // Four matrices of f64 take at most half of the memory.
     while (side > 128 && side * side > stage_room(stage, INT64_MAX / 2, 64))
         side /= 2;
     return side;
 }
 
-static const tensor *operand(const product *product, int number) {
+const tensor *product_operand(const product *product, int number) {
     return &product->parsed.call.operands[number];
 }
 
 static int64_t bytes_of(const product *product, int number) {
-    return dtype_bytes(operand(product, number)->dtype, product->side * product->side);
+    return dtype_bytes(product_operand(product, number)->dtype, product->side * product->side);
 }
 
 assay_status product_open(product *product, stage_context *stage, assay_dtype dtype, int64_t side, assay_error *error) {
@@ -26,34 +26,23 @@ assay_status product_open(product *product, stage_context *stage, assay_dtype dt
     phrase line = phrase_of("matmul %s a=%s b=%s out=:%s", dtype_name(dtype), shape.text, shape.text,
                             dtype == ASSAY_F64 ? "f64" : "f32");
     TRY(case_parse(&stage->session->registry.ops, line.text, &product->parsed, error));
-    product->workspace_slot = stage->slots++;
     for (int i = 0; i < ASSAY_COUNT(stage->matrices); i++)
         if (!stage->matrices[i])
             TRY(stage_allocate(stage, side * side * (int64_t)sizeof(double), (void *)&stage->matrices[i], error));
     product->a = stage->matrices[0];
     product->b = stage->matrices[1];
     product->out = stage->matrices[2];
+    product->first = stage->matrices[3];
     // A kernel's set-up may try itself out on the operands.
     return product_draw(product, (uint64_t)stage->options.seed, error);
 }
 
 assay_status product_use(product *product, const backend *backend, assay_error *error) {
     stage_context *stage = product->stage;
-    assay_call *abi = &product->prepared.bound.abi;
     char *origins[MAX_OPERANDS] = {product->a, product->b, product->out};
     TRY(stage_wait(stage, error));
     product_close(product);
-    if (!backend->piece_count)
-        return assay_fail(error, ASSAY_UNSUPPORTED, "the reference does not run on the device");
-    session_signal(stage->session, 0, phrase_of("preparing the matmul of %s", backend->name).text, SETUP_TIMEOUTS);
-    TRY(prepared_kernel_open(&product->prepared, backend, &product->parsed.call, origins, &product->heap, error));
-    const assay_contract *contract = product->prepared.kernel->contract;
-    if (contract && contract->default_stream_only)
-        return assay_fail(error, ASSAY_UNSUPPORTED, "it does not keep to its stream");
-    assay_block block = {0};
-    if (abi->workspace_bytes)
-        TRY(pool_device(&stage->session->pool, product->workspace_slot, (int64_t)abi->workspace_bytes, &block, error));
-    abi->workspace = block.memory;
+    TRY(stage_prepare(stage, &product->prepared, backend, &product->parsed.call, origins, &product->heap, error));
     return device_set(stage->device, product->out, 0xff, bytes_of(product, 2), error);
 }
 
@@ -76,7 +65,8 @@ void product_close(product *product) {
 assay_status product_draw(product *product, uint64_t seed, assay_error *error) {
     assay_dtype dtype = product->parsed.call.dtype;
     int64_t each = (dtype == ASSAY_F32 ? NARROW_DIGITS : assay_format_of(dtype)->digits) - 1;
-    int64_t both = assay_format_of(operand(product, 2)->dtype)->digits - 2 - __builtin_ctzll((uint64_t)product->side);
+    int64_t both =
+        assay_format_of(product_operand(product, 2)->dtype)->digits - 2 - __builtin_ctzll((uint64_t)product->side);
     both = smaller(both, 2 * each);
     int64_t fewest = larger(both - each, 0), bits = fewest + (int64_t)(assay_mix(seed, 2) % (both - 2 * fewest + 1));
     product->factors[0] = numbers_of(dtype, (int)bits, assay_mix(seed, 0));
@@ -97,10 +87,13 @@ assay_status product_collect(const product *product, assay_error *error) {
 }
 
 assay_status product_check(void *context, assay_error *error) {
-    const product *product = context;
-    TRY(product_collect(product, error));
+    TRY(product_collect(context, error));
+    return product_checksum(context, error);
+}
+
+assay_status product_checksum(const product *product, assay_error *error) {
     return stage_checksum(product->stage,
-                          (assay_checksum){.dtype = operand(product, 2)->dtype,
+                          (assay_checksum){.dtype = product_operand(product, 2)->dtype,
                                            .matrix = product->out,
                                            .rows = product->side,
                                            .columns = product->side,

@@ -11,7 +11,7 @@ typedef struct product {
     int64_t side;
     test_case parsed;
     char *a, *b, *out;
-    int workspace_slot;
+    char *first; // room for a copy of a result
     prepared_kernel prepared;
     heap heap;
     numbers factors[2];
@@ -25,13 +25,15 @@ assay_status product_use(product *product, const backend *backend, assay_error *
 // The same, but only for a kernel whose contract leaves the drawn factors' product exact.
 assay_status product_use_exact(product *product, const backend *backend, assay_error *error);
 void product_close(product *product);
+const tensor *product_operand(const product *product, int number);
 
 // These enqueue. The last two have the signature of timed work.
 assay_status product_draw(product *product, uint64_t seed, assay_error *error);
 assay_status product_run(void *context, assay_error *error);
 assay_status product_check(void *context, assay_error *error);
-// Enqueues what a kernel needs after a run for its result to be in `out`. product_check does that itself.
+// The two steps of product_check: what a kernel needs after a run for its result to be in `out`, and the checksum.
 assay_status product_collect(const product *product, assay_error *error);
+assay_status product_checksum(const product *product, assay_error *error);
 // Audits the results that were checked since the last audit. The host's part overlaps the device's work.
 assay_status product_audit(product *product, audit *audit, assay_error *error);
 

@@ -14,22 +14,25 @@ static const double LONGEST_SOAK = 7 * 24 * 3600;
 
 typedef struct level {
     const char *name, *suite; // with none, the standard suite and the golden files
-    stage_options options;
+    int memory_patterns;
+    double host_share, duration;
 } level;
 
 static const level levels[] = {
-    {"quick", "quick", {.memory_patterns = 4, .host_share = 0.02, .duration = 3}},
-    {"standard", NULL, {.memory_patterns = 14, .host_share = 0.1, .duration = 30}},
-    {"soak", NULL, {.memory_patterns = 32, .host_share = 0.25, .duration = 3600}},
+    {"quick", "quick", .memory_patterns = 4, .host_share = 0.02, .duration = 3},
+    {"standard", NULL, .memory_patterns = 14, .host_share = 0.1, .duration = 30},
+    {"soak", NULL, .memory_patterns = 32, .host_share = 0.25, .duration = 3600},
 };
 
 typedef struct qualification {
     const request *request;
     const run_view *view;
     level level;
+    stage_options options;
     json_t *chosen; // the names that --stages gives, as keys; NULL without it
     policy policy;
     meeting meeting;
+    int barrier; // the last that it has passed
     monitor *monitor;
     logbook logbook;
     double start, cases_start;
@@ -80,6 +83,11 @@ static void save_faults(void *context) {
     json_decref(health);
 }
 
+static void meet_others(void *context) {
+    qualification *run = context;
+    meeting_wait(&run->meeting, ++run->barrier);
+}
+
 static void end_stage(qualification *run, json_t *stage, double start) {
     double now = seconds_now();
     json_object_set_new(stage, "seconds", json_real(now - start));
@@ -90,11 +98,18 @@ static void end_stage(qualification *run, json_t *stage, double start) {
             text_at(stage, "status"), now - start);
 }
 
+static grade worst_grade(const qualification *run) {
+    grade worst = GRADE_INFO;
+    EACH_ITEM(stage, run->stages) {
+        worst = grade_of(stage) > worst ? grade_of(stage) : worst;
+    }
+    return worst;
+}
+
 // Why no more stages can run, or NULL.
 static const char *obstacle(const qualification *run) {
-    for (size_t i = 0; run->request->fail_fast && i < json_array_size(run->stages); i++)
-        if (grade_of(json_array_get(run->stages, i)) >= GRADE_SLOW)
-            return "--fail-fast ended the run at its first failure";
+    if (run->request->fail_fast && worst_grade(run) >= GRADE_SLOW)
+        return "--fail-fast ended the run at its first failure";
     return !device_of(run->view) ? "the device cannot be used" : interrupted ? "the run was interrupted" : NULL;
 }
 
@@ -111,9 +126,11 @@ static void run_stage(qualification *run, const char *name) {
     json_t *stage = stage_new(name);
     const char *reason = obstacle(run);
     json_array_append_new(run->stages, stage);
-    if (!is_chosen(run, name)) {
+    bool would_spoil = !reason && strcmp(name, "collectives") == 0 && worst_grade(run) >= GRADE_FAIL;
+    if (!is_chosen(run, name) || would_spoil) {
         json_object_set_new(stage, "required", json_false());
-        reason = "--stages leaves it out";
+        reason = is_chosen(run, name) ? "the card has already failed, and could spoil the results of others"
+                                      : "--stages leaves it out";
     }
     if (reason) {
         stage_lower(stage, GRADE_SKIP, reason);
@@ -124,11 +141,14 @@ static void run_stage(qualification *run, const char *name) {
         meeting_take_turn(&run->meeting);
     double start = seconds_now();
     run->running = stage;
-    stage_supervise(stage, &run->view->workers->settings, &run->level.options, save_faults, run);
+    stage_supervise(stage, &run->view->workers->settings, &run->options,
+                    &(stage_listener){save_faults, meet_others, run});
     run->running = NULL;
     meeting_end_turn(&run->meeting);
     json_decref(read_health(run));
     gate_on_peak(stage);
+    if (!policy_has(&run->policy, "all reduce"))
+        gate_on_links(stage, named_in(run->stages, "bandwidth"));
     // A processor's speed is at the mercy of other processes, and its boost is meant to end.
     if (json_is_false(json_object_get(device_of(run->view), "host")))
         gate_on_sag(stage, &run->logbook, start - run->start);
@@ -173,7 +193,7 @@ static void describe_terms(const qualification *run, json_t *acceptance) {
     }
     json_object_set_new(acceptance, "level", json_string(level.text));
     if (is_chosen(run, "soak"))
-        json_object_set_new(acceptance, "soak_seconds", json_real(run->level.options.duration));
+        json_object_set_new(acceptance, "soak_seconds", json_real(run->options.duration));
 }
 
 static json_t *conclude(qualification *run) {
@@ -204,8 +224,13 @@ static json_t *after_cases(void *context, const run_view *view) {
     if (device_of(view))
         end_stage(run, conformance, run->cases_start);
     for (int i = 0; stage_name_at(i); i++) {
-        meeting_wait(&run->meeting, i);
+        run->barrier = i * (1 + MOST_MEETINGS);
+        meeting_wait(&run->meeting, run->barrier);
         run_stage(run, stage_name_at(i));
+        for (reach reach = 0;
+             reach < REACH_COUNT && strcmp(stage_name_at(i), "collectives") == 0 && is_chosen(run, "collectives");
+             reach++)
+            group_withdraw(&run->options.groups[reach]);
     }
     json_t *acceptance = conclude(run), *telemetry = describe_telemetry(&run->logbook);
     json_object_set(telemetry, "spans", run->spans);
@@ -224,11 +249,19 @@ static assay_status settle_level(qualification *run, assay_error *error) {
         return spelling_refuse(&spelling, "level", error);
     if (request->duration > LONGEST_SOAK)
         return assay_fail(error, ASSAY_BAD_INPUT, "--duration: the limit is %.0f seconds, a week", LONGEST_SOAK);
-    run->level.options.seed = request->seed;
-    run->level.options.host_share /= request->place.neighbours;
-    if (request->duration > 0)
-        run->level.options.duration = request->duration;
-    return request->policy ? policy_read(&run->policy, request->policy, error) : ASSAY_OK;
+    if (request->policy)
+        TRY(policy_read(&run->policy, request->policy, error));
+    run->options = (stage_options){.seed = request->seed,
+                                   .memory_patterns = run->level.memory_patterns,
+                                   .host_share = run->level.host_share / request->place.neighbours,
+                                   .duration = request->duration > 0 ? request->duration : run->level.duration,
+                                   .neighbours = request->place.neighbours,
+                                   .links_are_ruled = policy_has(&run->policy, "between gpus")};
+    for (reach reach = 0; reach < REACH_COUNT; reach++) {
+        run->options.groups[reach] = group_of(request, reach);
+        group_clear(&run->options.groups[reach]);
+    }
+    return ASSAY_OK;
 }
 
 static assay_status choose_stages(qualification *run, assay_error *error) {

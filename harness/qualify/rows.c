@@ -16,12 +16,13 @@ static json_t *optional_number(double number) {
 }
 
 json_t *row_to_json(const row *row) {
-    return json_pack("{s:o,s:o?,s:o*,s:o*,s:s,s:o*,s:o*,s:o*,s:o*,s:o*}", "name", text_to_json(row->name), "value",
-                     row->text ? optional_text(row->text) : optional_number(row->value), "unit",
+    return json_pack("{s:o,s:o?,s:o*,s:o*,s:s,s:o*,s:o*,s:o*,s:o*,s:o*,s:o*,s:s*}", "name", text_to_json(row->name),
+                     "value", row->text ? optional_text(row->text) : optional_number(row->value), "unit",
                      optional_text(row->unit), "limit", optional_text(row->limit), "status", grade_name(row->grade),
                      "note", optional_text(row->note), "headline", row->headline ? json_true() : NULL, "noise",
                      row->headline ? json_real(row->noise) : NULL, "action",
-                     row->grade > GRADE_PASS ? optional_text(row->action) : NULL, "peer", optional_text(row->peer));
+                     row->grade > GRADE_PASS ? optional_text(row->action) : NULL, "peer", optional_text(row->peer),
+                     "peer_node", optional_text(row->peer_node), "against", row->against);
 }
 
 grade grade_of(const json_t *object) {
@@ -40,6 +41,10 @@ json_t *named_in(const json_t *list, const char *name) {
 
 phrase figure_phrase(double number) {
     return phrase_of(fabs(number) < 1000 ? "%.4g" : "%.0f", number);
+}
+
+phrase cards_phrase(int count) {
+    return phrase_of("%d card%s", count, count == 1 ? "" : "s");
 }
 
 phrase found_phrase(const json_t *row) {
@@ -90,7 +95,7 @@ void stage_add_finding(json_t *stage, const row *row) {
 
 void stage_require_speed(json_t *stage, json_t *row, double floor, const char *why) {
     double value = number_at(row, "value");
-    if (isnan(value) || !(floor > 0))
+    if (isnan(value) || !(floor > 0) || grade_of(row) == GRADE_SLOW)
         return;
     phrase limit = phrase_of("at least %s", figure_phrase(floor).text);
     if (why)

@@ -4,6 +4,7 @@
 
 #include "core/names.h"
 #include "results/access.h"
+#include "results/reason.h"
 #include "results/result.h"
 
 // The `status` of a row or a stage, from the best to the worst.
@@ -19,6 +20,8 @@ typedef struct row {
     double noise;       // of a headline
     const char *action; // what to do if it is at fault, where that is not just to return the card or to test it again
     const char *peer;   // the other card of a copy that went wrong, which may be the faulty one
+    const char *peer_node; // likewise, in another node
+    const char *against;   // AGAINST_NODE or AGAINST_FABRIC, if it is the work of many cards
 } row;
 
 json_t *row_to_json(const row *row);
@@ -29,6 +32,8 @@ const char *grade_name(grade grade);
 json_t *named_in(const json_t *list, const char *name);
 // Four digits, or a whole number.
 phrase figure_phrase(double number);
+// "1 card", "8 cards"
+phrase cards_phrase(int count);
 // "812 GB/s", or "unknown"
 phrase found_phrase(const json_t *row);
 // "triad: 812 GB/s, and should be at least 2011; the note"

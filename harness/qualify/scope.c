@@ -1,6 +1,8 @@
 // Says in words what a qualification covered, and what it did not.
 #include "qualify/scope.h"
 
+#include <fnmatch.h>
+
 void summarise_stages(json_t *stages) {
     static const char *const chief[][2] = {{"identity", "serial"},
                                            {"identity", "driver"},
@@ -15,12 +17,14 @@ void summarise_stages(json_t *stages) {
                                            {"memory", "passes"},
                                            {"memory", "wrong reads"},
                                            {"soak", "elements checked"},
+                                           {"soak", "pulses"},
                                            {"soak", "mismatches"},
                                            {"soak", "speed kept"},
                                            {"telemetry", "temperature"},
                                            {"telemetry", "power"},
                                            {"telemetry", "uncorrected errors"},
-                                           {"telemetry", "earlier uncorrected errors"}};
+                                           {"telemetry", "earlier uncorrected errors"},
+                                           {"telemetry", "gpu links"}};
     for (int i = 0; i < ASSAY_COUNT(chief); i++) {
         json_t *stage = named_in(stages, chief[i][0]), *row = stage_row(stage, chief[i][1]);
         const char *before = text_at(stage, "summary");
@@ -46,10 +50,40 @@ static void add_unknown_rows(json_t *list, const json_t *stage, const char *what
         add_text(list, phrase_of("%s: %s", what, names.text));
 }
 
+static bool has_row_like(const json_t *stage, const char *glob) {
+    EACH_ITEM(row, json_object_get(stage, "rows")) {
+        if (fnmatch(glob, text_at(row, "name"), 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void add_collectives(json_t *list, const json_t *stage) {
+    const char *near = text_at(stage_row(stage, "within the node"), "note");
+    const char *far = text_at(stage_row(stage, "across nodes"), "note");
+    if (grade_of(stage) == GRADE_SKIP) {
+        add_text(list, phrase_of("the network fabric, and collectives: %s", text_at(stage, "reason")));
+        return;
+    }
+    if (!has_row_like(stage, "all-* cards"))
+        add_text(list, phrase_of("collectives between the node's cards: %s", or_else(near, "only this one took part")));
+    if (!has_row_like(stage, "all-* nodes"))
+        add_text(list, phrase_of("the network fabric: %s", or_else(far, "no collective crossed it")));
+    EACH_ITEM(row, json_object_get(stage, "rows")) {
+        if (fnmatch("all-reduce, * nodes", text_at(row, "name"), 0) == 0 && !json_object_get(row, "limit"))
+            add_text(list, phrase_of("the speed of the network fabric, but for any floor in the policy"));
+    }
+}
+
 json_t *list_untested(const json_t *stages, const run_view *view, const request *request) {
-    json_t *list = json_pack("[s,s,s]", "the network fabric, and collectives between cards or nodes",
-                             "storage, and the memory that was not free or was left out",
-                             "video engines, and the fp8 and int8 matrix units under sustained load");
+    json_t *list = json_pack("[s]", "storage, video engines, and the memory that was not free or was left out");
+    const json_t *links = named_in(stages, "links"), *left_out = stage_row(named_in(stages, "soak"), "loads left out");
+    add_collectives(list, named_in(stages, "collectives"));
+    if (grade_of(links) == GRADE_SKIP)
+        add_text(list, phrase_of("all links at once: %s", text_at(links, "reason")));
+    add_unknown_rows(list, links, "copies that could not be set up");
+    if (left_out)
+        add_text(list, phrase_of("under sustained load: %s", text_at(left_out, "value")));
     const json_t *telemetry = named_in(stages, "telemetry"), *bandwidth = named_in(stages, "bandwidth");
     if (request->stages)
         add_text(list,

@@ -11,7 +11,7 @@ typedef enum gauge {
     GAUGE_POWER,              // W
     GAUGE_CLOCK,              // MHz
     GAUGE_MEMORY_CLOCK,       // MHz
-    // These are 1 while they hold.
+    // These are 1 while they hold. Throttling may also be the share of the time since the last reading.
     GAUGE_POWER_CAPPED,
     GAUGE_HOT,    // the driver has lowered the clock, to keep to the card's working temperature
     GAUGE_BRAKED, // the hardware has cut the clock, for heat or on the power supply's signal

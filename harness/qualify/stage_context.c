@@ -2,6 +2,7 @@
 #include "qualify/stage_context.h"
 
 #include "device/abi.h"
+#include "device/numa.h"
 #include <dlfcn.h>
 #include <sys/socket.h>
 
@@ -73,6 +74,21 @@ assay_status stage_wait(const stage_context *stage, assay_error *error) {
     return device_wait(stage->device, true, error);
 }
 
+assay_status stage_prepare(const stage_context *stage, prepared_kernel *prepared, const backend *backend,
+                           const call *call, char *const *origins, heap *heap, assay_error *error) {
+    assay_call *abi = &prepared->bound.abi;
+    if (!backend->piece_count)
+        return assay_fail(error, ASSAY_UNSUPPORTED, "the reference does not run on the device");
+    session_signal(stage->session, 0, phrase_of("preparing the %s of %s", call->op->name, backend->name).text,
+                   SETUP_TIMEOUTS);
+    TRY(prepared_kernel_open(prepared, backend, call, origins, heap, error));
+    const assay_contract *contract = prepared->kernel->contract;
+    if (contract && contract->default_stream_only)
+        return assay_fail(error, ASSAY_UNSUPPORTED, "it does not keep to its stream");
+    return abi->workspace_bytes ? heap_take(heap, "workspace", (int64_t)abi->workspace_bytes, &abi->workspace, error)
+                                : ASSAY_OK;
+}
+
 void stage_send(json_t *message) {
     char *text = json_dumps(message, JSON_COMPACT);
     if (text)
@@ -81,12 +97,29 @@ void stage_send(json_t *message) {
     json_decref(message);
 }
 
+void stage_report(const row *row) {
+    stage_send(json_pack("{s:o}", "row", row_to_json(row)));
+}
+
+void stage_meet(void) {
+    char answer = 0;
+    stage_send(json_pack("{s:b}", "meet", true));
+    recv(WORKER_SOCKET, &answer, 1, 0);
+}
+
+void stage_bind_near_card(const stage_context *stage) {
+    int node = numa_node_of("", stage->device->facts.pci_address);
+    if (node >= 0)
+        REPORT(.name = "numa node", .value = node,
+               .note = numa_bind(node) ? "the copies are bound to it" : "this process may not use it");
+}
+
 void stage_report_rate(const stage_context *stage, row row, double work, double seconds) {
     row.value = 1e-9 * work / seconds;
     row.grade = GRADE_PASS;
     if (stage->emulated)
         row = (struct row){.name = row.name, .text = "right", .grade = GRADE_PASS, .note = "an emulator has no speed"};
-    stage_send(json_pack("{s:o}", "row", row_to_json(&row)));
+    stage_report(&row);
 }
 
 assay_status stage_sweep(const stage_context *stage, assay_sweep sweep, const assay_pattern *expected,
@@ -106,8 +139,15 @@ assay_status stage_fill(const stage_context *stage, void *memory, int64_t bytes,
     return stage_sweep(stage, (assay_sweep){.words = memory, .count = bytes / 8}, NULL, &pattern, error);
 }
 
+assay_status stage_compare(const stage_context *stage, void *result, const void *expected, int64_t bytes,
+                           assay_error *error) {
+    assay_comparison work = {sizeof work, result, expected, bytes / 8, stage->mismatches};
+    stage_doing(stage, "checking a result");
+    return stage->probes.compare(&stage->call, &work, error);
+}
+
 // The copy goes to memory that is not pinned, so the wait that can hang comes first.
-static assay_status take(const stage_context *stage, void *to, void *from, int64_t bytes, assay_error *error) {
+assay_status stage_take(const stage_context *stage, void *to, void *from, int64_t bytes, assay_error *error) {
     TRY(stage_wait(stage, error));
     TRY(device_copy(stage->device, to, from, bytes, ASSAY_TO_HOST, error));
     TRY(device_set(stage->device, from, 0, bytes, error));
@@ -115,18 +155,7 @@ static assay_status take(const stage_context *stage, void *to, void *from, int64
 }
 
 assay_status stage_take_mismatches(const stage_context *stage, assay_mismatches *found, assay_error *error) {
-    return take(stage, found, stage->mismatches, sizeof *found, error);
-}
-
-phrase mismatch_phrase(const assay_mismatch *mismatch) {
-    uint64_t bits = mismatch->expected ^ mismatch->got;
-    phrase made = phrase_of("at address 0x%" PRIx64 " (byte %" PRId64 " of those tested), 0x%016" PRIx64
-                            " was written and 0x%016" PRIx64 " read: bit%s",
-                            mismatch->address, 8 * mismatch->index, mismatch->expected, mismatch->got,
-                            bits & (bits - 1) ? "s" : "");
-    for (; bits; bits &= bits - 1)
-        APPEND(made.text, " %d", __builtin_ctzll(bits));
-    return made;
+    return stage_take(stage, found, stage->mismatches, sizeof *found, error);
 }
 
 assay_status stage_checksum(stage_context *stage, assay_checksum work, assay_error *error) {
@@ -144,7 +173,7 @@ assay_status stage_audit(stage_context *stage, uint64_t truth, audit *audit, ass
     unsigned long long sums[MOST_CHECKSUMS] = {0};
     *audit = (struct audit){.results = stage->sum_count};
     stage->sum_count = 0;
-    TRY(take(stage, sums, stage->sums, audit->results * (int64_t)sizeof *sums, error));
+    TRY(stage_take(stage, sums, stage->sums, audit->results * (int64_t)sizeof *sums, error));
     for (int i = 0; i < audit->results; i++)
         if (sums[i] != truth && !audit->wrong++)
             audit->signature = sums[i];

@@ -2,6 +2,7 @@
 #ifndef QUALIFY_STAGE_CONTEXT_H
 #define QUALIFY_STAGE_CONTEXT_H
 
+#include "qualify/damage.h"
 #include "qualify/stage.h"
 #include "worker/session.h"
 #include <assay/probes.h>
@@ -19,7 +20,7 @@ typedef struct stage_context {
     assay_mismatches *mismatches;
     unsigned long long *sums;
     int sum_count;
-    char *matrices[3]; // that all products share
+    char *matrices[4]; // that all products share
 } stage_context;
 
 // ASSAY_UNSUPPORTED for a device that has no probes.
@@ -32,10 +33,22 @@ int64_t stage_room(const stage_context *stage, int64_t wanted, int copies);
 void stage_doing(const stage_context *stage, const char *doing);
 void stage_on_host(const stage_context *stage);
 assay_status stage_wait(const stage_context *stage, assay_error *error);
+// Waits, copies device memory to the host, and clears it.
+assay_status stage_take(const stage_context *stage, void *to, void *from, int64_t bytes, assay_error *error);
+// Prepares a backend's kernel, with a workspace from the heap. ASSAY_UNSUPPORTED unless it keeps to the stream.
+assay_status stage_prepare(const stage_context *stage, prepared_kernel *prepared, const backend *backend,
+                           const call *call, char *const *origins, heap *heap, assay_error *error);
 
-// Each message is an object with one key: `row`, `series`, or `status` with a `reason`. It is taken over.
+// Binds the process to the card's NUMA node, and reports that.
+void stage_bind_near_card(const stage_context *stage);
+// Waits until the stages of the node's other cards have come as far.
+void stage_meet(void);
+
+// A message is an object with a `row`, with `meet`, with keys for the stage's record, or at the end with a `status` and
+// a `reason`. It is taken over.
 void stage_send(json_t *message);
-#define REPORT(...) stage_send(json_pack("{s:o}", "row", row_to_json(&(struct row){__VA_ARGS__})))
+void stage_report(const row *row);
+#define REPORT(...) stage_report(&(struct row){__VA_ARGS__})
 // Reports a rate in thousands of millions a second, for work whose results were all right.
 void stage_report_rate(const stage_context *stage, row row, double work, double seconds);
 
@@ -44,9 +57,11 @@ assay_status stage_sweep(const stage_context *stage, assay_sweep sweep, const as
                          const assay_pattern *next, assay_error *error);
 assay_status stage_fill(const stage_context *stage, void *memory, int64_t bytes, assay_pattern pattern,
                         assay_error *error);
-// Waits, and takes what the sweeps have found since the last time.
+// Enqueues the comparison of a result with another, and then poisons it.
+assay_status stage_compare(const stage_context *stage, void *result, const void *expected, int64_t bytes,
+                           assay_error *error);
+// Waits, and takes what the sweeps and comparisons have found since the last time.
 assay_status stage_take_mismatches(const stage_context *stage, assay_mismatches *found, assay_error *error);
-phrase mismatch_phrase(const assay_mismatch *mismatch);
 
 // Enqueues the checksum of a result, and then poisons it, so that it cannot pass for the next one.
 assay_status stage_checksum(stage_context *stage, assay_checksum work, assay_error *error);
@@ -65,6 +80,8 @@ bool report_if_wrong(const char *name, const audit *audit);
 assay_status measure_numerics(stage_context *stage, assay_error *error);
 assay_status test_memory(stage_context *stage, assay_error *error);
 assay_status measure_bandwidth(stage_context *stage, assay_error *error);
+assay_status test_links(stage_context *stage, assay_error *error);
+assay_status test_collectives(stage_context *stage, assay_error *error);
 assay_status measure_compute(stage_context *stage, assay_error *error);
 assay_status soak(stage_context *stage, assay_error *error);
 

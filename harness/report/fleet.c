@@ -13,12 +13,16 @@ static const char *word_card(const json_t *card) {
     return or_else(text_at(card, "stands_for"), text_at(card, "folder"));
 }
 
+static bool is_whole(const json_t *card) {
+    return text_is(card, "stands_for", WHOLE_NODE) || text_is(card, "stands_for", WHOLE_FABRIC);
+}
+
 static void add_counts(document *document, const json_t *fleet) {
     static const char *const verdicts[] = {"accepted", "rejected", "inconclusive"};
     int64_t cards[ASSAY_COUNT(verdicts)] = {0}, nodes[ASSAY_COUNT(verdicts)] = {0}, cases = 0;
     for (int i = 0; i < ASSAY_COUNT(verdicts); i++) {
         EACH_ITEM(card, json_object_get(fleet, "cards")) {
-            cards[i] += text_is(card, "verdict", verdicts[i]) && !text_is(card, "stands_for", WHOLE_NODE);
+            cards[i] += text_is(card, "verdict", verdicts[i]) && !is_whole(card);
             cases += i == 0 ? count_at(json_object_get(card, "summary"), "passed") : 0;
         }
         EACH_MEMBER(node, json_object_get(fleet, "nodes")) {
@@ -42,8 +46,10 @@ static void add_nodes(document *document, const char *words, const char *list) {
 
 // For a reason that names no action of its own.
 static const char *usual_action(const json_t *card, const json_t *reason) {
-    if (text_is(reason, "stage", "links") && !device_under_test(card))
-        return "reseat both cards and their bridge or board, and qualify the node again";
+    if (text_is(card, "stands_for", WHOLE_FABRIC))
+        return "check the network, and run the stage collectives on halves of the nodes to find the place";
+    if (is_whole(card) && (json_object_get(reason, "against") || text_is(reason, "stage", "fleet")))
+        return "check the node's links, switches and PCIe bridges, and qualify it again";
     if (text_is(reason, "stage", "run") || text_is(reason, "status", "unknown") || text_is(reason, "status", "skip"))
         return "qualify it again";
     if (text_is(reason, "status", "slow"))
@@ -76,8 +82,11 @@ static void link_to_page(document *document, int column, const json_t *fleet, co
 // All that a vendor needs to know of one card.
 static void add_bad_card(document *document, const json_t *fleet, const json_t *card) {
     const json_t *device = device_under_test(card);
-    document_add(document, SUBHEADING, "%s, %s", or_else(card_node(card), "An unknown node"),
-                 or_else(text_at(device, "device"), word_card(card)));
+    if (text_is(card, "stands_for", WHOLE_FABRIC))
+        document_add(document, SUBHEADING, "The fabric between the nodes");
+    else
+        document_add(document, SUBHEADING, "%s, %s", or_else(card_node(card), "An unknown node"),
+                     or_else(text_at(device, "device"), word_card(card)));
     document_add_table(document, "ll");
     ADD_ROW(document, "what", "found");
     ADD_ROW(document, "verdict", text_at(card, "verdict"));
@@ -179,9 +188,9 @@ static void add_fact(document *document, const char *name, const json_t *values)
 }
 
 static void add_identity(document *document, const json_t *fleet) {
-    static const char *const facts[] = {"model",    "driver",          "runtime",    "firmware",
-                                        "ecc mode", "link generation", "link width", "power limit",
-                                        "system",   "assay",           "commit",     "seed"};
+    static const char *const facts[] = {"model",           "driver",     "runtime",   "firmware",    "ecc mode",
+                                        "link generation", "link width", "gpu links", "power limit", "system",
+                                        "assay",           "commit",     "seed"};
     document_turn_to(document, PART_IDENTITY, false);
     document_add(document, HEADING, "Identity");
     document_add_table(document, "lll");
@@ -258,7 +267,7 @@ static void add_model(document *document, const json_t *fleet, const json_t *mod
     int shown = 0;
     EACH(spread, spread, spreads) {
         const json_t *card = spread->slowest_card;
-        if (shown++ < SPREADS_SHOWN)
+        if (shown++ < SPREADS_SHOWN || !speed_is_time(spread->median))
             ADD_ROW(document, spread->label, word_count(store, spread->cards), word_speed(store, spread->median),
                     word_speed(store, spread->fastest), word_speed(store, spread->slowest),
                     card ? store_text(store, "%s %s", card_node(card), word_card(card)) : "");

@@ -56,7 +56,8 @@ void render_metrics(const digest *digest, FILE *file) {
         start_sample(file, "assay_start_time_seconds", card);
         fprintf(file, "} %" PRId64 "\n", milliseconds / 1000);
     }
-    write_rates(file, cards, "assay_bytes_per_second", "The rates of the stage bandwidth.", "GB/s");
+    write_rates(file, cards, "assay_bytes_per_second", "The rates of the stages bandwidth, links and collectives.",
+                "GB/s");
     write_rates(file, cards, "assay_flops_per_second", "The rates of the stage compute.", "GFLOP/s");
     json_decref(cards);
 }

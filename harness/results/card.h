@@ -7,6 +7,8 @@
 
 // What an entry `stands_for` when its reasons are against a node, and not one of its cards.
 #define WHOLE_NODE "the node"
+// And when they are against the network between the nodes.
+#define WHOLE_FABRIC "the fabric"
 
 json_t *card_new(const json_t *environment);
 // Writes the summary of a run that has only begun, which is what a merge finds if the run dies. With a `problem`, it is

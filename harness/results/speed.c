@@ -2,6 +2,7 @@
 #include "results/speed.h"
 
 #include "results/access.h"
+#include <fnmatch.h>
 
 // On a sound H100 or H200, a short kernel's median moves by up to 1.6 us from one process to the next, however steady
 // the samples of each are.
@@ -10,9 +11,15 @@ static const double DRIFT_US = 2;
 // A link's rate depends on the slot and on the host's memory. One with half its lanes is 100% slower.
 static const double LINK_TOLERANCE = 0.5;
 
+bool speed_is_shared(const char *name) {
+    return fnmatch("* both ways, * cards", basename(name), 0) == 0 ||
+           fnmatch("all-*, * cards*", basename(name), 0) == 0;
+}
+
 bool speed_is_of_link(const char *name) {
     name = basename(name);
-    return strcmp(name, FROM_HOST) == 0 || strcmp(name, TO_HOST) == 0 || strcmp(name, BETWEEN_CARDS) == 0;
+    return strcmp(name, FROM_HOST) == 0 || strcmp(name, TO_HOST) == 0 || strcmp(name, BETWEEN_CARDS) == 0 ||
+           fnmatch("* both ways, 1 card", name, 0) == 0 || speed_is_shared(name);
 }
 
 double speed_tolerance(const char *name, double tolerance) {

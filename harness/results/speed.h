@@ -22,7 +22,12 @@ typedef struct speed {
 #define FROM_HOST "host to device"
 #define TO_HOST "device to host"
 #define BETWEEN_CARDS "between cards"
-// The name is a row's, with or without its stage.
+#define LINK_ROWS "* *:*" // a glob for those such as "to cuda:1"
+// The rows of the stage links start so.
+#define HOST_BOTH_WAYS "host both ways"
+#define PEERS_BOTH_WAYS "peers both ways"
+// The name is a row's, with or without its stage. A shared speed is the work of all the cards that it names.
+bool speed_is_shared(const char *name);
 bool speed_is_of_link(const char *name);
 // The tolerance that a run was given, or for a link a wider one.
 double speed_tolerance(const char *name, double tolerance);

@@ -8,10 +8,12 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#define CLAIM_FILE ".claim"
+
 static assay_status lock_folder(const char *folder, int *claim, assay_error *error) {
     char path[PATH_MAX];
     TRY(make_folders(folder, error));
-    TRY(path_in_folder(path, folder, ".claim", error));
+    TRY(path_in_folder(path, folder, CLAIM_FILE, error));
     release_folder(*claim);
     *claim = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (flock(*claim, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
@@ -42,12 +44,27 @@ void release_folder(int claim) {
         close(claim);
 }
 
+static bool has_file(DIR *folder, const char *name) {
+    return folder && faccessat(dirfd(folder), name, F_OK, 0) == 0;
+}
+
 bool holds_other_runs(const request *request) {
     DIR *folder = opendir(request->folder);
     int runs = 0;
     for (const struct dirent *entry; folder && (entry = readdir(folder));)
-        runs += *entry->d_name != '.' && faccessat(dirfd(folder), phrase_of("%s/.", entry->d_name).text, F_OK, 0) == 0;
+        runs += *entry->d_name != '.' && has_file(folder, phrase_of("%s/.", entry->d_name).text);
     if (folder)
         closedir(folder);
     return runs > request->place.cards;
+}
+
+// A merge of qualifications leaves both files, and until then the runs' claims show.
+bool holds_a_fleet(const char *folder) {
+    DIR *entries = opendir(folder);
+    bool holds = has_file(entries, DRAIN_FILE) && has_file(entries, METRICS_FILE);
+    for (const struct dirent *entry; entries && !holds && (entry = readdir(entries));)
+        holds = *entry->d_name != '.' && has_file(entries, phrase_of("%s/" CLAIM_FILE, entry->d_name).text);
+    if (entries)
+        closedir(entries);
+    return holds;
 }

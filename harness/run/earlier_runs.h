@@ -10,5 +10,7 @@ assay_status claim_folder(const request *request, int *claim, assay_error *error
 void release_folder(int claim);
 // Whether the folder of a run of all cards has more than that run.
 bool holds_other_runs(const request *request);
+// Whether the folder is that of the qualifications of several cards, merged or not.
+bool holds_a_fleet(const char *folder);
 
 #endif

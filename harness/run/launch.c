@@ -218,8 +218,27 @@ static assay_status run_cards(const request *request, command_body *body, int *e
                                                                                     : ASSAY_OK;
 }
 
+// One card that is tested into a fleet's folder gets a folder of its own there, as each of a node's cards does.
+static assay_status run_into_fleet(const request *request, command_body *body, int *exit_status, assay_error *error) {
+    char folder[PATH_MAX];
+    const device_name *device = &request->settings.device;
+    phrase name = phrase_of("%s-%s-%d", node_name().text, or_else(device->kind, "card"), device->index);
+    TRY(path_in_folder(folder, request->folder, name.text, error));
+    struct request own = *request;
+    own.folder = folder;
+    own.outer = request;
+    int claim = -1;
+    assay_status status = claim_folder(&own, &claim, error);
+    if (status == ASSAY_OK)
+        status = body(&own, exit_status, error);
+    release_folder(claim);
+    return status == ASSAY_OK ? merge_with_others(request, error) : status;
+}
+
 static assay_status run_here(request *request, command_body *body, int *exit_status, assay_error *error) {
     TRY(choose_cards(request, error));
+    if (request->qualifies && !request->place.ranks && !request->place.cards && holds_a_fleet(request->folder))
+        return run_into_fleet(request, body, exit_status, error);
     return request->place.cards ? run_cards(request, body, exit_status, error) : body(request, exit_status, error);
 }
 

@@ -47,4 +47,11 @@ typedef struct request {
     uint64_t options_hash; // of those that a resumed run must have in common with the first
 } request;
 
+// The one that the command was given as --out.
+static inline const char *outermost_folder(const request *request) {
+    while (request->outer)
+        request = request->outer;
+    return request->folder;
+}
+
 #endif

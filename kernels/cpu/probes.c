@@ -30,6 +30,18 @@ static assay_status sweep(const assay_call *call, const assay_sweep *given, assa
     return ASSAY_OK;
 }
 
+static assay_status compare(const assay_call *call, const assay_comparison *work, assay_error *error) {
+    (void)call, (void)error;
+#pragma omp parallel for schedule(static) if (work->count >= PARALLEL_FROM)
+    for (int64_t at = 0; at < work->count; at++) {
+        uint64_t *word = &work->words[at];
+        if (*word != work->expected[at])
+            note_mismatch(work->found, (assay_mismatch){at, (uintptr_t)word, work->expected[at], *word});
+        *word = UINT64_MAX;
+    }
+    return ASSAY_OK;
+}
+
 // Returns the grain's share of a dot product.
 static double stream_grain(const assay_streaming *work, int64_t first) {
     const double *a = work->a + first, *b = work->b + first, factor = work->factor;
@@ -95,5 +107,9 @@ static assay_status multiply_add(const assay_call *call, void *operands, assay_e
     return ASSAY_OK;
 }
 
-const assay_probes host_probes = {
-    .size = sizeof host_probes, .sweep = sweep, .stream = stream, .checksum = checksum, .multiply_add = multiply_add};
+const assay_probes host_probes = {.size = sizeof host_probes,
+                                  .sweep = sweep,
+                                  .stream = stream,
+                                  .checksum = checksum,
+                                  .multiply_add = multiply_add,
+                                  .compare = compare};

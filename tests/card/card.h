@@ -36,6 +36,12 @@ static inline double fault(const char *name, int card) {
     return 0;
 }
 
+// Through it, the double of NCCL reaches the card.
+typedef struct card_stream {
+    int card;
+    void (*spend)(double seconds);
+} card_stream;
+
 enum { FIRST_BUS = 0x1a, NAME_BYTES = 32 };
 
 static inline void write_uuid(int card, char text[NAME_BYTES]) {

@@ -10,6 +10,7 @@
 #include "device.h"
 
 #include "cpu/mapping.h"
+#include <sys/resource.h>
 
 // Only a test of most of the memory gets as far as the bad cell.
 enum { MEMORY_BYTES = 4 << 20, BAD_CELL = 3400000, STUCK_BIT = 37, LONG_COPY = 1 << 18 };
@@ -19,6 +20,8 @@ static struct {
     int index;
     double clock, marks[2];
     int64_t used;
+    long sleeps; // of the process, when the last timed work ended
+    bool has_rested;
     uint64_t *bad_cell; // while a block holds it
 } card;
 
@@ -52,6 +55,13 @@ static assay_status open_card(int index, void **context, assay_device_facts *fac
     card.used = has("busy") ? MEMORY_BYTES / 4 * 3 : 0;
     *context = &card;
     return ASSAY_OK;
+}
+
+static void *stream(void *context) {
+    (void)context;
+    static card_stream own = {.spend = spend};
+    own.card = card.index;
+    return &own;
 }
 
 static int64_t available_bytes(void *context) {
@@ -102,15 +112,25 @@ static assay_status synchronize(void *context, bool every_stream, assay_error *e
     return ASSAY_OK;
 }
 
+// A process that was only kept waiting for a core has given none up.
+static long count_sleeps(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+}
+
 static assay_status mark(void *context, int which, assay_error *error) {
     (void)context, (void)error;
     card.marks[which] = card.clock;
+    if (which == 0)
+        card.has_rested = card.sleeps && count_sleeps() > card.sleeps;
     return ASSAY_OK;
 }
 
 static assay_status elapsed(void *context, double *seconds, assay_error *error) {
     (void)context, (void)error;
     *seconds = card.marks[1] - card.marks[0];
+    card.sleeps = count_sleeps();
     return ASSAY_OK;
 }
 
@@ -118,6 +138,7 @@ const assay_device card_device = {.size = sizeof card_device,
                                   .kind = "card",
                                   .type = kDLExtDev,
                                   .open = open_card,
+                                  .stream = stream,
                                   .available_bytes = available_bytes,
                                   .allocate = allocate,
                                   .release = release,
@@ -129,4 +150,8 @@ const assay_device card_device = {.size = sizeof card_device,
 
 bool holds_bad_cell(void) {
     return card.bad_cell;
+}
+
+bool has_rested(void) {
+    return card.has_rested;
 }

@@ -4,6 +4,8 @@
 //   brief         add takes 10 us, not 2 ms
 //   flips         of each million elements of products, one has its lowest bit flipped
 //   bad-operand   one pair of inputs in 16 gives a wrong product
+//   bad-low-bits  every third product of f32 is wrong, if the factors use their lowest bit
+//   droops        a product is wrong if the card was idle before it
 //   narrow        sums of halves keep 16 bits
 //   interrupts    the thousandth product sends SIGTERM to its supervisor
 //   vendor        the backend is named `nvidia`
@@ -75,6 +77,13 @@ static void multiply_row(const assay_value *a, const assay_value *b, int64_t ter
     }
 }
 
+static bool uses_lowest_bit(const DLTensor *floats) {
+    uint32_t bits = 0;
+    for (int64_t i = 0; i < assay_element_count(floats); i++)
+        bits |= ((const uint32_t *)floats->data)[i];
+    return bits & 1;
+}
+
 static assay_status matmul(const assay_call *call, assay_error *error) {
     (void)error;
     static assay_value b[LONGEST_ROW * LONGEST_ROW];
@@ -93,6 +102,11 @@ static assay_status matmul(const assay_call *call, assay_error *error) {
     char *elements = out->data;
     if (has("bad-operand") && assay_mix((uint64_t)a[0].integer, (uint64_t)b[0].integer) % 16 == 0)
         *elements ^= 1;
+    static int with_low_bits;
+    if (has("bad-low-bits") && call->dtype == ASSAY_F32 && uses_lowest_bit(call->inputs[0]) && ++with_low_bits % 3 == 2)
+        *elements ^= 1;
+    if (has("droops") && has_rested())
+        *elements ^= 4;
     int64_t due = FLIPS_EVERY - 1 - made % FLIPS_EVERY;
     if (has("flips") && due < rows * columns)
         elements[due * assay_element_bytes(out)] ^= 1;
@@ -112,9 +126,14 @@ const assay_plugin *assay_plugin_entry(void) {
     static const assay_kernel kernels[] = {
         {ASSAY_KERNEL("add", ASSAY_ONLY(ASSAY_F32), add), .supports = supports_add, .contiguous = true},
         {ASSAY_KERNEL("matmul", ASSAY_FLOATS, matmul), .supports = supports_matmul, .contiguous = true},
-        {ASSAY_KERNEL("softmax", ASSAY_FLOATS, write_nothing)}};
-    static assay_backend backend = {
-        .size = sizeof backend, .device = "card", .kernels = kernels, .kernel_count = ASSAY_COUNT(kernels)};
+        {ASSAY_KERNEL("softmax", ASSAY_FLOATS, write_nothing)},
+        {ASSAY_KERNEL("exp", ASSAY_ONLY(ASSAY_F32), exponential), .supports = supports_model_kernel},
+        {ASSAY_KERNEL("scaled_matmul", ASSAY_ONLY(ASSAY_E4M3) | ASSAY_ONLY(ASSAY_I8), scaled_matmul),
+         .supports = supports_model_kernel},
+        {ASSAY_KERNEL("attention", ASSAY_ONLY(ASSAY_BF16), attention), .supports = supports_model_kernel}};
+    enum { MODEL_KERNELS = 3 };
+    static assay_backend backend = {.size = sizeof backend, .device = "card", .kernels = kernels};
+    backend.kernel_count = ASSAY_COUNT(kernels) - (has("versatile") ? 0 : MODEL_KERNELS);
     backend.name = has("vendor") ? "nvidia" : "plain";
     static const assay_plugin plugin = {.size = sizeof plugin,
                                         .abi_version = ASSAY_ABI_VERSION,

@@ -10,6 +10,10 @@
 //   recovery=N    the action that the driver asks for
 //   sram, inforom the threshold is exceeded; the checksum is wrong
 //   blips         `throttled` holds at the second reading alone
+//   nvlinks-down=N  N of its 18 links are inactive, and nvlink-drops has one become so at the second reading
+//   bridged       its links lead to another card, and not to switches
+//   nvlink=N      the generation of NVLink, which is 4 otherwise and decides how its errors are read
+//   nvlink-replays=N, nvlink-recoveries=N   the count of link 7 rises by N with each reading, from a history of 3
 //   remap-pending, remap-failed, lost
 //   denied        every question about the card is refused
 //   no-uuid       it is found only by its address
@@ -20,8 +24,9 @@
 #include <strings.h>
 #include <unistd.h>
 
-enum { SUCCESS, INVALID_ARGUMENT = 2, NO_PERMISSION = 4, NOT_FOUND = 6, DRIVER_NOT_LOADED = 9, TIMEOUT };
+enum { SUCCESS, INVALID_ARGUMENT = 2, NOT_SUPPORTED, NO_PERMISSION, NOT_FOUND = 6, DRIVER_NOT_LOADED = 9, TIMEOUT };
 enum { CORRUPTED_INFOROM = 14, LOST, VERSION_MISMATCH = 25 };
+enum { NVLINKS = 18, BAD_NVLINK = 7, TYPE_UNSIGNED = 1, TYPE_LONG_LONG = 3 };
 
 typedef struct card {
     int index, readings, waits;
@@ -133,11 +138,55 @@ int nvmlDeviceGetTemperature(card *card, int sensor, unsigned *degrees) {
     return sensor ? INVALID_ARGUMENT : give(card, degrees, card->readings == 1 ? 35 : 60 + card->index);
 }
 
-int nvmlDeviceGetFieldValues(card *card, int count, field_value *values) {
-    for (int i = 0; i < count; i++) {
-        values[i].status = values[i].field == 82 || values[i].field == 230 ? status_of(card) : INVALID_ARGUMENT;
-        values[i].value = values[i].field == 82 ? 70 : (unsigned long long)fault("recovery", card->index);
+int nvmlDeviceGetNvLinkState(card *card, unsigned link, unsigned *is_active) {
+    double down = fault("nvlinks-down", card->index) + (fault("nvlink-drops", card->index) && card->readings > 1);
+    return link >= NVLINKS && !status_of(card) ? INVALID_ARGUMENT : give(card, is_active, link < NVLINKS - down);
+}
+
+int nvmlDeviceGetNvLinkRemoteDeviceType(card *card, unsigned link, unsigned *type) {
+    return link >= NVLINKS ? INVALID_ARGUMENT : give(card, type, fault("bridged", card->index) ? 0 : 2);
+}
+
+static int count_link_errors(const card *card, int generation, unsigned link, const char *name,
+                             unsigned long long *count) {
+    double own = fault("nvlink", card->index);
+    *count = link == BAD_NVLINK && name ? (unsigned long long)count_of(card, name) : 0;
+    return generation != (own ? own : 4) ? NOT_SUPPORTED : status_of(card);
+}
+
+int nvmlDeviceGetNvLinkErrorCounter(card *card, unsigned link, int counter, unsigned long long *count) {
+    return count_link_errors(card, 3, link,
+                             counter == 1   ? "nvlink-recoveries"
+                             : counter == 3 ? "nvlink-replays"
+                                            : NULL,
+                             count);
+}
+
+static int read_field(const card *card, field_value *field) {
+    field->type = field->field == 82 || field->field == 230 ? TYPE_UNSIGNED : TYPE_LONG_LONG;
+    switch (field->field) {
+    case 82:
+        field->value = 70;
+        return status_of(card);
+    case 230:
+        field->value = (unsigned long long)fault("recovery", card->index);
+        return status_of(card);
+    case 161:
+        return count_link_errors(card, 4, field->scope, NULL, &field->value);
+    case 162:
+    case 215:
+        return count_link_errors(card, field->field == 162 ? 4 : 5, field->scope, "nvlink-recoveries", &field->value);
+    case 163:
+    case 208:
+        return count_link_errors(card, field->field == 163 ? 4 : 5, field->scope, "nvlink-replays", &field->value);
+    default:
+        return INVALID_ARGUMENT;
     }
+}
+
+int nvmlDeviceGetFieldValues(card *card, int count, field_value *values) {
+    for (int i = 0; i < count; i++)
+        values[i].status = read_field(card, &values[i]);
     return SUCCESS;
 }
 

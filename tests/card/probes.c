@@ -4,6 +4,12 @@
 //   bad-triad     triad's last element is an ulp too large
 //   bad-peer=N    copies to card N lose a bit
 //   slow-peer=N   copies to card N take ten times as long, and slow-peers makes all do so
+//   pcie          its links have no class, and so need not be alike
+//   crowded=N     copies to card N lose a bit, but only while all links are loaded; crowded-host does so to the host
+//   narrow-bus=N  with all links loaded, copies take 1 + N times as long
+//   together=N    such copies fail unless N cards have begun them, as files in the working folder tell
+//   bad-unit=N    multiprocessor N gets a bit of an f64 result wrong, and tired=N has it do so only in its Nth test
+//   old-probes    it has only the probes of the first release
 //   jealous       a stream fails if another process in the same folder is streaming
 //   busy-peer=N   card N cannot be visited
 //   flushes       f32 multiply-adds flush subnormal results
@@ -17,10 +23,13 @@
 #include <fcntl.h>
 #include <math.h>
 #include <signal.h>
+#include <stddef.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-static const double SWEEP_SECONDS = 0.05, PEER_BYTES_PER_SECOND = 4e11;
+static const double SWEEP_SECONDS = 0.05, UNIT_SECONDS = 0.01, PEER_BYTES_PER_SECOND = 4e11,
+                    HOST_BYTES_PER_SECOND = 4e10;
+enum { BAD_THREAD = 70, BAD_BIT = 41 };
 
 static struct {
     const assay_probes *probes;
@@ -104,12 +113,68 @@ static assay_status visit_peer(const assay_call *call, assay_round_trip *trip, a
     if (has("slow-peers") || (trip->peer && has("slow-peer") == trip->peer))
         trip->seconds[1] *= 10;
     trip->direct = true;
+    trip->link_class = !has("pcie");
+    return ASSAY_OK;
+}
+
+// Each card leaves a file before it waits for the start, and counts those of the others after it.
+static bool start_together(const assay_call *call, const assay_exchange *work) {
+    char name[NAME_BYTES];
+    int ready = 0, to_host = work->peers[0] == ASSAY_HOST_PEER;
+    snprintf(name, sizeof name, "ready-%d-%d", to_host, call->device->index);
+    if (has("together")) {
+        usleep(100000 * (useconds_t)call->device->index);
+        close(creat(name, 0600));
+    }
+    work->await_start();
+    for (int card = 0; card < card_count(); card++) {
+        snprintf(name, sizeof name, "ready-%d-%d", to_host, card);
+        ready += access(name, F_OK) == 0;
+    }
+    return ready >= has("together");
+}
+
+static assay_status exchange(const assay_call *call, assay_exchange *work, assay_error *error) {
+    if (!start_together(call, work))
+        return assay_fail(error, ASSAY_DEVICE_FAULT, "the other cards are not copying");
+    for (int i = 0; i < work->peer_count; i++) {
+        int peer = work->peers[i];
+        if (peer == ASSAY_HOST_PEER ? has("crowded-host") : peer && has("crowded") == peer)
+            ((char *)work->parcels)[(2 * (size_t)i + 1) * work->parcel_bytes] ^= 8;
+    }
+    double one_way = work->peers[0] == ASSAY_HOST_PEER ? HOST_BYTES_PER_SECOND : PEER_BYTES_PER_SECOND;
+    work->bytes_per_second = 2 * one_way / (1 + has("narrow-bus"));
+    return ASSAY_OK;
+}
+
+static assay_status compare(const assay_call *call, const assay_comparison *work, assay_error *error) {
+    return BORROWED(compare, work);
+}
+
+// Blocks are dealt to the multiprocessors in turn, and it has no matrix units.
+static assay_status test_unit(const assay_call *call, const assay_unit_test *work, assay_error *error) {
+    static int tests;
+    if (work->unit >= ASSAY_UNIT_F16_MATRIX)
+        return assay_fail(error, ASSAY_UNSUPPORTED, "there is no such unit");
+    bool fails = work->unit == ASSAY_UNIT_F64 && (++tests == has("tired") || !has("tired")) && has("bad-unit");
+    for (int block = 0; block < work->blocks; block++) {
+        assay_unit_result *result = &work->results[block];
+        result->multiprocessor = (uint64_t)(block % call->device->processors);
+        for (int thread = 0; thread < ASSAY_UNIT_THREADS; thread++)
+            result->words[thread] = assay_mix(work->seed + work->unit, (uint64_t)thread);
+        if (fails && (double)result->multiprocessor == has("bad-unit"))
+            result->words[BAD_THREAD] ^= UINT64_C(1) << BAD_BIT;
+    }
+    spend(UNIT_SECONDS);
     return ASSAY_OK;
 }
 
 const assay_probes *assay_probes_entry(void) {
     static assay_probes probes;
-    probes = (assay_probes){sizeof probes, sweep, stream, checksum, multiply_add, peak_bytes_per_second, visit_peer};
+    probes = (assay_probes){sizeof probes,         sweep,      stream,   checksum, multiply_add,
+                            peak_bytes_per_second, visit_peer, exchange, compare,  test_unit};
+    if (has("old-probes"))
+        probes.size = offsetof(assay_probes, exchange);
     if (getenv("CARD_PROBES") && !lender.device)
         borrow_from(getenv("CARD_PROBES"));
     return has("no-probes") ? NULL : &probes;

@@ -1,9 +1,11 @@
 // The machine's profile from files that stand for /proc, /sys and /dev, and sizes as users type them.
 #include "core/text.h"
 #include "cpu/control_groups.h"
+#include "device/numa.h"
 #include "device/profile.h"
 #include <criterion/criterion.h>
 #include <ftw.h>
+#include <sched.h>
 #include <sys/stat.h>
 
 #define GIB (INT64_C(1) << 30)
@@ -151,4 +153,26 @@ Test(profile, a_gpu_shows_on_the_bus_with_no_driver) {
         put("/sys/bus/pci/devices/3/modalias", phrase_of("pci:%si00\n", cards[i]).text);
         cr_assert(gpu_is_on_the_bus(root));
     }
+}
+
+Test(profile, a_card_s_numa_node_is_that_of_its_slot) {
+    put("/sys/bus/pci/devices/0000:1b:00.0/numa_node", "1\n");
+    put("/sys/bus/pci/devices/0000:1c:00.0/numa_node", "-1\n");
+    cr_assert_eq(numa_node_of(root, "0000:1B:00.0"), 1);
+    cr_assert_eq(numa_node_of(root, "0000:1b:00.3"), 1, "a partition has its card's node");
+    cr_assert_eq(numa_node_of(root, "0000:1C:00.0"), -1);
+    cr_assert_eq(numa_node_of(root, ""), -1);
+}
+
+Test(profile, a_process_is_bound_to_a_numa_node_within_its_own_cores) {
+    unsigned core = 0, node = 0;
+    cpu_set_t one, after;
+    cr_assert_eq(getcpu(&core, &node), 0);
+    CPU_ZERO(&one);
+    CPU_SET(core, &one);
+    cr_assert_eq(sched_setaffinity(0, sizeof one, &one), 0);
+    cr_assert_not(numa_bind(4000));
+    cr_assert(numa_bind((int)node));
+    cr_assert_eq(sched_getaffinity(0, sizeof after, &after), 0);
+    cr_assert(CPU_EQUAL(&one, &after));
 }

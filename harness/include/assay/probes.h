@@ -109,7 +109,60 @@ typedef struct assay_round_trip {
     size_t bytes;
     double seconds[2]; // set to the best times there and back
     bool direct;       // set unless the copies pass through the host
+    // May be set to a number above 0, which links share if they are built alike and so should be equally fast.
+    int64_t link_class;
 } assay_round_trip;
+
+#define ASSAY_HOST_PEER (-1)
+
+// Copies to and from several peers, all at the same time. Each peer has two parcels, which go back and forth in
+// opposite directions. Each parcel ends in its own place, with whatever damage it took on the way.
+typedef struct assay_exchange {
+    size_t size;
+    const int *peers; // in host memory: ASSAY_HOST_PEER, or the indices of devices that have been visited
+    int peer_count;
+    void *parcels;
+    size_t parcel_bytes;
+    double seconds;            // for which the copies are to go on
+    void (*await_start)(void); // to be called once, between the set-up and the first timed copy
+    double bytes_per_second;   // set to the sum over all peers and both directions
+} assay_exchange;
+
+// Holds words against others, and then sets all their bits, so that they cannot pass for the next result.
+typedef struct assay_comparison {
+    size_t size;
+    uint64_t *words;
+    const uint64_t *expected;
+    int64_t count;
+    assay_mismatches *found;
+} assay_comparison;
+
+typedef enum assay_unit {
+    ASSAY_UNIT_INTEGER,
+    ASSAY_UNIT_F32,
+    ASSAY_UNIT_F64,
+    ASSAY_UNIT_FUNCTIONS,
+    ASSAY_UNIT_F16_MATRIX,
+    ASSAY_UNIT_I8_MATRIX
+} assay_unit;
+
+#define ASSAY_UNIT_THREADS 256
+
+// What one block worked out, and where it ran.
+typedef struct assay_unit_result {
+    uint64_t multiprocessor;
+    uint64_t words[ASSAY_UNIT_THREADS];
+} assay_unit_result;
+
+// Every block does the same random work on one kind of unit, so all must have the same words. A word is the exclusive
+// or of a thread's results, and so differs in just the bits in which one wrong result does.
+typedef struct assay_unit_test {
+    size_t size;
+    assay_unit unit;
+    uint64_t seed;
+    int blocks;
+    assay_unit_result *results;
+} assay_unit_test;
 
 // The calls have no operands. Their `context` is the device's. Pointers in the work are to device memory.
 typedef struct assay_probes {
@@ -125,6 +178,11 @@ typedef struct assay_probes {
     double (*peak_bytes_per_second)(const assay_call *call); // of the memory, in theory; 0 if that is unknown
     // Returns when it is done. ASSAY_DEVICE_ABSENT past the last device, ASSAY_UNSUPPORTED if that one cannot be used.
     assay_status (*visit_peer)(const assay_call *call, assay_round_trip *trip, assay_error *error);
+    // Returns when it is done. ASSAY_UNSUPPORTED if a peer cannot be used.
+    assay_status (*exchange)(const assay_call *call, assay_exchange *work, assay_error *error);
+    // These only enqueue. The second gives ASSAY_UNSUPPORTED for a unit that it cannot test.
+    assay_status (*compare)(const assay_call *call, const assay_comparison *work, assay_error *error);
+    assay_status (*test_unit)(const assay_call *call, const assay_unit_test *work, assay_error *error);
 } assay_probes;
 
 ASSAY_EXPORT const assay_probes *assay_probes_entry(void);

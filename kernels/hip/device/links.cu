@@ -88,6 +88,14 @@ struct journey {
     }
 };
 
+// NVLink and xGMI carry atomics. Paths over PCIe differ with the switches and sockets on the way, so they get no class.
+int64_t class_of_link(int from, int to) {
+    int has_atomics = 0, rank = 0;
+    bool known = hipDeviceGetP2PAttribute(&has_atomics, hipDevP2PAttrNativeAtomicSupported, from, to) == hipSuccess &&
+                 hipDeviceGetP2PAttribute(&rank, hipDevP2PAttrPerformanceRank, from, to) == hipSuccess;
+    return known && has_atomics ? 1 + rank : 0;
+}
+
 } // namespace
 
 assay_status visit_peer(const assay_call *call, assay_round_trip *trip, assay_error *error) {
@@ -100,5 +108,7 @@ assay_status visit_peer(const assay_call *call, assay_round_trip *trip, assay_er
     // The other card may be full, broken or another process's alone, none of which is a fault of this one.
     if (gpu_status(made.prepare(trip), "the other card cannot be used", error) != ASSAY_OK)
         return ASSAY_UNSUPPORTED;
+    if (trip->direct && trip->size > offsetof(assay_round_trip, link_class))
+        trip->link_class = class_of_link(call->device->index, trip->peer);
     return gpu_status(made.travel(trip, static_cast<hipStream_t>(call->stream)), "copying between cards", error);
 }

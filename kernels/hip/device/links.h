@@ -6,5 +6,6 @@
 
 double peak_bytes_per_second(const assay_call *call);
 assay_status visit_peer(const assay_call *call, assay_round_trip *trip, assay_error *error);
+assay_status exchange(const assay_call *call, assay_exchange *work, assay_error *error);
 
 #endif

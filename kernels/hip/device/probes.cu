@@ -1,6 +1,7 @@
 // The probes of a card or an emulator. A block takes tiles of 16 KiB, and each of its threads loads four vectors of 16
 // bytes before it uses any, which keeps enough in flight to fill the fastest memory.
 #include "hip/device/links.h"
+#include "hip/device/units.h"
 #include "hip/team.h"
 
 namespace {
@@ -29,13 +30,18 @@ template <class T> DEVICE void add_up(T *total, T term) {
         atomicAdd(total, term);
 }
 
-DEVICE void check_word(const assay_sweep &work, int64_t at, uint64_t got) {
-    uint64_t expected = assay_pattern_word(work.expected, work.first + at);
+DEVICE void note_if_wrong(assay_mismatches *found, int64_t index, const uint64_t *word, uint64_t expected,
+                          uint64_t got) {
     if (got == expected)
         return;
-    unsigned long long place = atomicAdd(&work.found->count, 1ULL);
+    unsigned long long place = atomicAdd(&found->count, 1ULL);
     if (place < ASSAY_KEPT_MISMATCHES)
-        work.found->kept[place] = {work.first + at, reinterpret_cast<uintptr_t>(work.words + at), expected, got};
+        found->kept[place] = {index, reinterpret_cast<uintptr_t>(word), expected, got};
+}
+
+DEVICE void check_word(const assay_sweep &work, int64_t at, uint64_t got) {
+    note_if_wrong(work.found, work.first + at, work.words + at, assay_pattern_word(work.expected, work.first + at),
+                  got);
 }
 
 // Blocks start in about the order of their numbers, which is all the direction that a card's sweep has.
@@ -56,6 +62,21 @@ __global__ void __launch_bounds__(BLOCK) sweep_kernel(assay_sweep work) {
             if (work.writes)
                 *aligned_as<pair<uint64_t>>(work.words + at) = {{assay_pattern_word(work.next, work.first + at),
                                                                  assay_pattern_word(work.next, work.first + at + 1)}};
+        }
+    }
+}
+
+__global__ void __launch_bounds__(BLOCK) compare_kernel(assay_comparison work) {
+    for (int64_t tile = blockIdx.x; tile < work.count / TILE; tile += gridDim.x) {
+        pair<uint64_t> got[DEPTH], expected[DEPTH];
+        load_tile(got, work.words, tile);
+        load_tile(expected, work.expected, tile);
+#pragma unroll
+        for (int depth = 0; depth < DEPTH; depth++) {
+            int64_t at = place_in(tile, depth);
+            note_if_wrong(work.found, at, work.words + at, expected[depth].at[0], got[depth].at[0]);
+            note_if_wrong(work.found, at + 1, work.words + at + 1, expected[depth].at[1], got[depth].at[1]);
+            *aligned_as<pair<uint64_t>>(work.words + at) = {{UINT64_MAX, UINT64_MAX}};
         }
     }
 }
@@ -116,6 +137,11 @@ assay_status sweep(const assay_call *call, const assay_sweep *work, assay_error 
     return launch_status(call, error);
 }
 
+assay_status compare(const assay_call *call, const assay_comparison *work, assay_error *error) {
+    launch(call->stream, compare_kernel, grid_of(work->count / TILE), BLOCK, *work);
+    return launch_status(call, error);
+}
+
 assay_status stream(const assay_call *call, const assay_streaming *work, assay_error *error) {
     void (*const kernels[])(assay_streaming) = {stream_kernel<ASSAY_COPY>, stream_kernel<ASSAY_SCALE>,
                                                 stream_kernel<ASSAY_ADD>, stream_kernel<ASSAY_TRIAD>,
@@ -147,9 +173,12 @@ assay_status multiply_add_once(const assay_call *call, void *operands, assay_err
 const assay_probes *assay_probes_entry(void) {
     static const assay_probes probes = [] {
         assay_probes made = {sizeof made, sweep, stream, checksum, multiply_add_once};
+        made.compare = compare;
 #ifndef GPU_EMULATED
         made.peak_bytes_per_second = peak_bytes_per_second;
         made.visit_peer = visit_peer;
+        made.exchange = exchange;
+        made.test_unit = test_unit;
 #endif
         return made;
     }();
