@@ -13,9 +13,16 @@ inline int64_t divide_up(int64_t count, int64_t unit) {
     return (count + unit - 1) / unit;
 }
 
-// Grids have one axis, and kernels loop over the blocks that it lacks. AMD allows fewer than 2^32 threads on an axis.
+// AMD allows fewer than 2^32 threads on an axis. The emulator's limit is so low that small cases pass it.
+#ifdef GPU_EMULATED
+#define MOST_BLOCKS 5
+#else
+#define MOST_BLOCKS (1 << 20)
+#endif
+
+// Grids have one axis, and kernels loop over the blocks that it lacks.
 inline dim3 grid_of(int64_t blocks) {
-    return dim3(static_cast<unsigned>(std::clamp<int64_t>(blocks, 1, 1 << 20)));
+    return dim3(static_cast<unsigned>(std::clamp<int64_t>(blocks, 1, MOST_BLOCKS)));
 }
 
 DEVICE int64_t thread_in_grid() {

@@ -218,8 +218,8 @@ void launch_product(void *stream, const product_plan &plan, const product_output
     for (int64_t first = 0; first < plan.blocks; first += grid_of(plan.blocks).x)
         launch(stream, kernel, grid_of(plan.blocks - first), BLOCK, plan, first, out, a, b);
     if (plan.shares.value > 1 && plan.blocks > 0)
-        launch(stream, add_shares_kernel<Format>, grid_of(divide_up(plan.batches * plan.m * plan.n, BLOCK)), BLOCK,
-               plan, divisor_of(plan.m), divisor_of(plan.n), out);
+        launch(stream, add_shares_kernel<Format>, dim3(divide_up(plan.batches * plan.m * plan.n, BLOCK)), BLOCK, plan,
+               divisor_of(plan.m), divisor_of(plan.n), out);
 }
 
 #endif

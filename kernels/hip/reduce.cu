@@ -196,7 +196,7 @@ template <class Reducer> void launch_reduction(const assay_call *call, const red
     // Rows are only split when they are few, so one grid covers them.
     teams team = teams_of(divide_up(plan.shares, 16));
     if (plan.shares > 1)
-        launch(call->stream, merge_kernel<Reducer>, grid_of(divide_up(rows.count, team.in_block())), BLOCK, job, rows,
+        launch(call->stream, merge_kernel<Reducer>, dim3(divide_up(rows.count, team.in_block())), BLOCK, job, rows,
                team);
 }
 
