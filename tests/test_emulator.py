@@ -1,5 +1,6 @@
 """The emulator runs the portable kernels and catches what hardware may let through; the build for AMD loads."""
 
+import os
 import re
 from pathlib import Path
 
@@ -125,8 +126,8 @@ def test_the_build_for_amd_loads_and_finds_no_card(assay, build):
         pytest.skip("this machine has an AMD card")
     for name in ("hip.so", "hip-hip.so"):
         plugin = build / "plugins" / name
-        for target in (b"gfx90a", b"gfx1030"):
-            assert b"amdgcn-amd-amdhsa--" + target in plugin.read_bytes()
+        for target in os.environ.get("HIP_ARCH", "gfx90a,gfx1030").split(","):
+            assert f"amdgcn-amd-amdhsa--{target}".encode() in plugin.read_bytes()
     run = assay("check", "--device", "hip", "--plugin", str(build / "plugins" / "hip-hip.so"), "-e", "neg f32 x=4")
     assert run.status == 3
     assert "no AMD device" in run.stderr

@@ -172,6 +172,7 @@ def test_a_card_counts_only_when_no_device_is_named(tmp_path, node, expected):
         ("cuda", "usr/local/cuda/bin/nvcc", "UNUSED"),
         ("cuda", "elsewhere/bin/nvcc", "CUDA_HOME"),
         ("hip", "opt/rocm/bin/hipcc", "UNUSED"),
+        ("hip", "opt/rocm/bin/amdclang++", "UNUSED"),
         ("hip", "elsewhere/bin/hipcc", "ROCM_PATH"),
     ],
 )
