@@ -4,7 +4,8 @@
 #include "core/base.h"
 #include <libxml/parserInternals.h>
 
-enum { REPLACEMENT = 0xFFFD, REPLACEMENT_BYTES = 3, LONGEST_CHARACTER = 4 };
+static const char REPLACEMENT[] = "\xef\xbf\xbd";
+enum { REPLACEMENT_BYTES = 3, LONGEST_CHARACTER = 4 };
 
 static bool is_valid(int code) {
     return (code > 0 && code < 0xD800) || (code > 0xDFFF && code <= 0x10FFFF);
@@ -14,18 +15,24 @@ static bool is_printable(int code) {
     return xmlIsCharQ(code) && code != '\r' && (code < 0x7F || code > 0x9F);
 }
 
+// Older versions of libxml2 also decode a character that is written in more bytes than it needs.
+static bool is_shortest(int code, int length) {
+    return length == 1 + (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+}
+
 static char *keep_only(const char *bytes, bool (*keeps)(int code)) {
-    xmlChar *text = malloc(REPLACEMENT_BYTES * strlen(bytes) + 1), *end = text;
+    char *text = malloc(REPLACEMENT_BYTES * strlen(bytes) + 1), *end = text;
     if (!text)
         return NULL;
     while (*bytes) {
         int length = LONGEST_CHARACTER;
         int code = xmlGetUTF8Char((const xmlChar *)bytes, &length);
-        end += xmlCopyCharMultiByte(end, keeps(code) ? code : REPLACEMENT);
+        bool is_kept = keeps(code) && is_shortest(code, length);
+        end = mempcpy(end, is_kept ? bytes : REPLACEMENT, is_kept ? length : REPLACEMENT_BYTES);
         bytes += code < 0 ? 1 : length;
     }
     *end = 0;
-    return (char *)text;
+    return text;
 }
 
 char *text_valid(const char *bytes) {
