@@ -211,8 +211,6 @@ typedef struct assay_run {
     int64_t done;                  // elements of the range before this run
     const DLTensor *tensor;
     int64_t first, total, length; // the range, and the length of a whole run
-    int64_t rows, step;           // the extent and the stride of the axis outside the runs
-    int64_t following, next;      // how many more runs lie along that axis, and where the first of them starts
 } assay_run;
 
 // Where the element with a row-major index lies in the tensor's data.
@@ -230,33 +228,18 @@ static inline void assay_next_run(assay_run *run) {
     run->count = run->total - run->done;
     if (run->count == 0)
         return;
-    int64_t rest = run->length;
-    if (run->following > 0) {
-        run->following--;
-        run->offset = run->next;
-        run->next += run->step;
-    } else {
-        int64_t index = run->first + run->done, skipped = index % run->length;
-        rest -= skipped;
-        run->offset = assay_offset(run->tensor, index);
-        if (rest < run->count) {
-            run->following = run->rows - 1 - index / run->length % run->rows;
-            run->next = run->offset - skipped * run->stride + run->step;
-        }
-    }
+    int64_t index = run->first + run->done, rest = run->length - index % run->length;
+    run->offset = assay_offset(run->tensor, index);
     run->count = rest < run->count ? rest : run->count;
 }
 
 static inline assay_run assay_first_run(const DLTensor *tensor, int64_t first, int64_t count) {
-    assay_run run = {0, 1, 0, 0, tensor, first, count, 1, 1, 0, 0, 0};
+    assay_run run = {0, 1, 0, 0, tensor, first, count, 1};
     for (int axis = tensor->ndim - 1; axis >= 0; axis--) {
-        if (run.length == 1) {
+        if (run.length == 1)
             run.stride = tensor->strides[axis];
-        } else if (tensor->shape[axis] != 1 && tensor->strides[axis] != run.length * run.stride) {
-            run.rows = tensor->shape[axis];
-            run.step = tensor->strides[axis];
+        else if (tensor->shape[axis] != 1 && tensor->strides[axis] != run.length * run.stride)
             break;
-        }
         run.length *= tensor->shape[axis];
     }
     assay_next_run(&run);
