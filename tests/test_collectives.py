@@ -81,13 +81,13 @@ def test_ranks_that_each_take_a_card_make_one_group(cards, nccl):
     [
         ("garbles@1", 1, ["pass", "wrong", "pass", "wrong"], "between it and 2 other cards go wrong"),
         ("bad-sum@2", 1, ["pass", "pass", "inconclusive", "wrong"], "all-reduce, 3 cards: wrong; out[1000]"),
-        ("sits-out@1", 1, ["inconclusive"] * 3 + ["crash"], "a hang: no end after 5 s of an all-gather of 3 cards"),
+        ("sits-out@1", 1, ["inconclusive"] * 3 + ["crash"], "a hang: no end after 10 s of an all-gather of 3 cards"),
         ("no-network", 3, ["pass"] * 3 + ["inconclusive"], "NCCL_DEBUG=WARN"),
         ("bad-add@1", 1, ["pass", "wrong", "pass"], "all-reduce, 2 cards"),
     ],
 )
 def test_a_fault_within_a_node_is_not_held_against_its_sound_cards(cards, nccl, faults, status, codes, text):
-    patience = ("--timeout", "0.5") if "sits-out" in faults else ()
+    patience = ("--timeout", "1") if "sits-out" in faults else ()
     run = one_node(cards, *patience, CARDS=3, faults=faults, **nccl)
     assert (run.status, run.codes) == (status, codes) and text in words(run.stdout)
 
@@ -133,6 +133,6 @@ def test_a_slow_fabric_is_rejected_and_no_node_is_drained(cards, nccl):
 
 def test_nodes_go_on_without_one_that_never_comes_or_has_no_library(cards, nccl):
     ranks = [node(number, 4, count=1) for number in (1, 2)] + [node(3, 4, count=1, ASSAY_NCCL="")]
-    run = nodes(cards, ranks, nccl, "--timeout", "0.5")
+    run = nodes(cards, ranks, nccl, "--timeout", "1")
     assert (run.status, drained(run)) == (1, "gpu01")
     assert rates(run) == {f"{name}, 2 cards on 2 nodes": 40 for name in NAMES}

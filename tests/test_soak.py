@@ -87,7 +87,8 @@ def test_after_a_kernel_s_mismatch_the_multiprocessors_are_tested_at_once(qualif
     """The fault of the unit comes so late that only the search meets it."""
     run = qualify("versatile bad-fp8=4 bad-unit=6 tired=15", *SOAK, "--duration", "0.01")
     note = first_mismatch(run)["note"]
-    assert note.startswith("fp8 matmul") and "just after, multiprocessor 6 differs" in note and note in reasons(run)
+    assert note.startswith("fp8 matmul") and "just after, multiprocessor 6 differs" in note
+    assert note in reasons(run) and reasons(run).count("mismatch 1") == 1
 
 
 def test_a_device_with_the_first_release_s_probes_is_still_accepted_or_rejected(qualify):

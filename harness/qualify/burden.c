@@ -170,6 +170,8 @@ assay_status burden_gather(burden *burden, assay_error *error) {
     TRY(add_probe(burden, load_units, &burden->units, error));
     TRY(add_products(burden, error));
     TRY(add_probe(burden, load_sweeps, &sweeps, error));
+    if (!sweeps)
+        return ASSAY_UNSUPPORTED;
     admit(burden, sweeps, PACED_SECONDS);
     burden->pace.load_count = burden->count;
     // A processor needs no large matrices to be kept busy, and has the reference to run too.

@@ -86,7 +86,7 @@ int64_t numbers_find_wrong(const numbers *a, const numbers *b, const DLTensor *p
     int64_t side = product->shape[0];
     double scale = ldexp(1, a->bits + b->bits);
     uint64_t weighed[WIDEST_ROW] = {0}, sums[WIDEST_ROW] = {0};
-    assay_value got[WIDEST_ROW];
+    assay_value got[WIDEST_ROW] = {{0}};
     weigh_each_row(b, side, weighed);
     for (int64_t row = 0; row < side; row++) {
         uint64_t checksum = 0;

@@ -81,6 +81,8 @@ void stage_put(json_t *stage, json_t *row) {
     json_t *rows = json_object_get(stage, "rows"), *old = stage_row(stage, text_at(row, "name"));
     if (grade_of(row) >= GRADE_SLOW)
         stage_lower(stage, grade_of(row), row_phrase(row).text);
+    if (old && grade_of(row) == grade_of(old) && text_is(stage, "reason", row_phrase(old).text))
+        json_object_set_new(stage, "reason", text_to_json(row_phrase(row).text));
     size_t place = 0;
     while (old && json_array_get(rows, place) != old)
         place++;

@@ -53,8 +53,8 @@ static void meet(communicator *own) {
 }
 
 static char *offer(const communicator *own, const card_stream *stream) {
-    own->bus->ranks[own->rank].garbles = fault("garbles", stream->card);
-    own->bus->ranks[own->rank].has_bad_adapter = fault("bad-adapter", stream->card);
+    own->bus->ranks[own->rank].garbles = fault("garbles", stream->card) > 0;
+    own->bus->ranks[own->rank].has_bad_adapter = fault("bad-adapter", stream->card) > 0;
     return own->bus->ranks[own->rank].sent;
 }
 
