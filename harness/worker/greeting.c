@@ -64,7 +64,7 @@ static json_t *describe_state(const session *session) {
         return state;
     json_object_set_new(state, "copy_gbps", json_real(1e-9 * session->copy_rate));
     json_object_set_new(state, "gflops", json_object());
-    for (assay_dtype dtype = 0; dtype < ASSAY_DTYPE_COUNT; dtype++)
+    for (assay_dtype dtype = 0; dtype < ASSAY_DTYPE_END; dtype++)
         if (session->flop_rates[dtype] > 0)
             json_object_set_new(json_object_get(state, "gflops"), dtype_name(dtype),
                                 json_real(1e-9 * session->flop_rates[dtype]));

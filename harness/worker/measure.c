@@ -5,11 +5,9 @@
 #include "worker/execute.h"
 #include "worker/fresh_inputs.h"
 
-#include <omp.h>
-
 // Reading alone is faster than copying, by up to a third on the devices at hand. Beyond this, no figure is believed.
 static const double HIGHEST_EFFICIENCY = 1.5;
-static const double REFERENCE_FLOPS_PER_THREAD = 2e10;
+static const double MOST_REFERENCE_FLOPS = 2e10;
 
 typedef struct timed_call {
     trial *trial;
@@ -51,7 +49,7 @@ assay_status kernel_test_time(trial *trial, kernel_test *test, assay_error *erro
     call_cost_of_values(call, trial->staging.host_inputs, &bytes, &flops);
     // A kernel that keeps only some bits of its inputs runs on the units for the halves, and is held to their rate.
     assay_dtype units = answer->contract.input_bits && call->dtype == ASSAY_F32 ? ASSAY_F16 : call->dtype;
-    bool computes = flops > 0 && ASSAY_ONLY(units) & ASSAY_FLOATS;
+    bool computes = flops > 0 && ASSAY_ONLY(units) & (ASSAY_FLOATS | ASSAY_QUANTISED);
     TRY(session_measure(session, computes ? ASSAY_ONLY(units) : 0, error));
     TRY(staging_upload(&trial->staging, FIRST_POISON, error));
     timed_call timed = {.trial = trial, .test = test};
@@ -85,7 +83,8 @@ double trial_time_reference(const trial *trial) {
     const call *call = &trial->parsed->call;
     double bytes = 0, flops = 0;
     call_cost(call, &bytes, &flops);
-    if (flops > REFERENCE_FLOPS_PER_THREAD * omp_get_max_threads())
+    bool is_sampled = call->op->sampled_from > 0 && flops > call->op->sampled_from;
+    if (is_sampled || flops > MOST_REFERENCE_FLOPS)
         return NAN;
     session_signal(trial->session, -1, "timing the reference", SETUP_TIMEOUTS);
     // The readback memory is free between runs, and its pages are in place.

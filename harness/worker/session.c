@@ -260,7 +260,7 @@ assay_status session_measure(session *session, unsigned dtypes, assay_error *err
     session_signal(session, -1, "measuring the device's ceilings", SETUP_TIMEOUTS);
     if (session->copy_rate == 0)
         TRY(measure_copy(&session->device, &session->copy_rate, error));
-    for (assay_dtype dtype = 0; dtype < ASSAY_DTYPE_COUNT; dtype++)
+    for (assay_dtype dtype = 0; dtype < ASSAY_DTYPE_END; dtype++)
         if (dtypes & ASSAY_ONLY(dtype) && session->flop_rates[dtype] == 0)
             TRY(measure_flops(session->offered, session->offered_count, dtype, &session->flop_rates[dtype], error));
     return ASSAY_OK;

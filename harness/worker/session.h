@@ -19,8 +19,8 @@ typedef struct session {
     backend offered[2 * MAX_BACKENDS]; // all that are loaded for the device, for their ceilings
     int offered_count;
     pool pool;
-    double pooled_for;                               // the bytes of the case that the large buffers were made for
-    double copy_rate, flop_rates[ASSAY_DTYPE_COUNT]; // 0 until they are measured
+    double pooled_for;                             // the bytes of the case that the large buffers were made for
+    double copy_rate, flop_rates[ASSAY_DTYPE_END]; // 0 until they are measured
     // With users' plugins, each of their backends runs in the state that it has made, and all else in assay's own.
     process_state own_state, plugin_states[MAX_USER_PLUGINS], backend_states[MAX_BACKENDS];
     int active_backend; // whose state holds; -1 for assay's
