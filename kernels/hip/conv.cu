@@ -3,6 +3,7 @@
 #include "ops.h"
 #include "product.h"
 #include "view.h"
+#include "windows.h"
 
 namespace {
 
@@ -98,7 +99,8 @@ conv_plan plan_of(const assay_call *call) {
 
 assay_status prepare_conv2d(const assay_call *call, assay_plan *prepared, assay_error *) {
     conv_plan plan = plan_of(call);
-    prepared->workspace_bytes = plan.partials_offset + plan.product.workspace_bytes(call->dtype);
+    if (!is_depthwise(call, plan.conv))
+        prepared->workspace_bytes = plan.partials_offset + plan.product.workspace_bytes(call->dtype);
     return ASSAY_OK;
 }
 
@@ -106,6 +108,10 @@ assay_status run_conv2d(const assay_call *call, assay_error *error) {
     const DLTensor *x = call->inputs[0];
     conv_plan plan = plan_of(call);
     const conv_geometry &conv = plan.conv;
+    if (is_depthwise(call, conv)) {
+        launch_depthwise(call, conv);
+        return launch_status(call, error);
+    }
     auto *workspace = static_cast<char *>(call->workspace);
     auto *taps = static_cast<tap *>(call->workspace);
     image_strides strides = {x->strides[0], x->strides[1], x->strides[2], x->strides[3]};
