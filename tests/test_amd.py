@@ -51,8 +51,14 @@ def qualify_amd(assay, build, runtime, tmp_path):
 
 @pytest.mark.parametrize(
     ("architecture", "partitions", "peak"),
-    [("gfx942", 1, 5325), ("gfx942", 2, 2662), ("gfx942", 8, 665.6), ("gfx950", 1, 8192), ("gfx90a", 1, 1638)]
-    + [("gfx1201", 1, 644)],
+    [
+        ("gfx942", 1, 5325),
+        ("gfx942", 2, 2662),
+        ("gfx942", 8, 665.6),
+        ("gfx950", 1, 8192),
+        ("gfx90a", 1, 1638),
+        ("gfx1201", 1, 644),
+    ],
 )
 @pytest.mark.parametrize(("share", "verdict"), [(0.78, (0, {})), (0.39, (4, {"bandwidth": "slow"}))])
 def test_a_card_at_half_its_speed_is_rejected(qualify_amd, architecture, partitions, peak, share, verdict):
@@ -108,8 +114,12 @@ def test_partitions_with_no_uuid_are_not_one_card(qualify_amd):
 
 @pytest.mark.parametrize(
     ("architecture", "faults", "cache", "hertz"),
-    [("gfx942", "", 256 * MIB, 1e8), ("gfx1201", "", 64 * MIB, 1e8), ("gfx90a", "", 8 * MIB, 25e6)]
-    + [("gfx90a", "old-runtime", 8 * MIB, 1e8)],
+    [
+        ("gfx942", "", 256 * MIB, 1e8),
+        ("gfx1201", "", 64 * MIB, 1e8),
+        ("gfx90a", "", 8 * MIB, 25e6),
+        ("gfx90a", "old-runtime", 8 * MIB, 1e8),
+    ],
 )
 def test_a_timing_evicts_the_last_cache_and_holds_for_5_ms(on_hip, tmp_path, architecture, faults, cache, hertz):
     log = tmp_path / "launches"

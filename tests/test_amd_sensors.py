@@ -20,6 +20,7 @@ def test_each_version_is_read(qualify, version):
     assert values(run, "identity").items() >= (FACTS | LINK).items()
     telemetry = values(run, "telemetry")
     assert telemetry.items() >= (GAUGES | {"earlier link replays": 7, "earlier uncorrected errors": 3}).items()
+    assert telemetry["gpu links"] == (7 if version >= 25 else None)
     assert 0 < telemetry["thermal throttling"] <= 5
     assert telemetry["power capping"] == pytest.approx(16 * telemetry["thermal throttling"], rel=1e-3)
 
@@ -33,6 +34,9 @@ def test_each_version_is_read(qualify, version):
         ("remap-pending", 3, "a bad row waits"),
         ("reset", 1, "a reset"),
         ("lanes=8", 1, "link width: 8, and should be 16"),
+        ("xgmi-down=1", 1, "gpu links: 6, and should be 7"),
+        ("xgmi-uncorrected", 1, "gpu link failures"),
+        ("xgmi-corrected=100000", 1, "gpu link replays"),
         ("hot=40", 4, "thermal throttling"),
         ("hot-regulator=40", 4, "thermal throttling"),
         ("hot-memory=40", 4, "thermal throttling"),
@@ -46,6 +50,11 @@ def test_what_the_sensors_tell_counts(qualify, faults, status, reason):
     run = qualify(faults, *QUICK, sensors="amd-smi")
     assert (outcome(run)[0], list(outcome(run)[1])) == (status, ["telemetry"])
     assert reason in reasons(run)
+
+
+def test_errors_of_xgmi_count_where_its_state_is_unknown(qualify):
+    run = qualify("xgmi-uncorrected", *QUICK, sensors="amd-smi", AMD_SMI=24)
+    assert run.status == 1 and "gpu link failures" in reasons(run)
 
 
 @pytest.mark.parametrize("faults", ["throttler=1", "throttler=36", "xgmi-down=7"])

@@ -234,7 +234,7 @@ def test_the_build_leaves_notes_in_place_of_what_an_old_toolkit_cannot_compile(t
 def test_the_build_takes_a_toolkit_that_is_new_enough(tmp_path, release):
     run = make_with_toolkit(Machine(tmp_path), release, "--dry-run")
     assert run.returncode == 0 and "too old" not in run.stdout
-    assert "-c kernels/cuda/hopper_matmul.cu" in run.stdout
+    assert "-c kernels/cuda/backend.cu" in run.stdout
 
 
 @pytest.mark.parametrize(("release", "taken"), [("12.4", True), ("13.0", False)])

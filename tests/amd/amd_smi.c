@@ -3,8 +3,10 @@
 //   mute                          it does not start
 //   uncorrected, corrected=N, deferred, xgmi-uncorrected, xgmi-corrected=N   the count rises with each reading
 //   capped=P, hot=P, hot-memory=P, prochot=P   that limit holds for P% of the time
-//   throttler=B   the card has no residencies, and sets the bit B; with `junction=C` it is that hot, and its limit is
-//   110 xgmi-down=N   so many of its 7 links are down lanes=N, remap-pending, reset
+//   throttler=B   the card has no residencies, and sets the bit B
+//   junction=C    it is that hot, against a limit of 110 C
+//   xgmi-down=N   so many of its 7 links are down
+//   lanes=N, remap-pending, reset
 #include "node.h"
 
 #include <stdint.h>
