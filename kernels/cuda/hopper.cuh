@@ -54,6 +54,19 @@ __device__ __forceinline__ void multiply_add(double (&sums)[4], const double (&a
         : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
 }
 
+__device__ __forceinline__ int rank_in_cluster() {
+    int rank = 0;
+    asm(HOPPER("mov.u32 %0, %%cluster_ctarank;") : "=r"(rank));
+    return rank;
+}
+
+// This block's cluster, and the count of them.
+__device__ __forceinline__ int2 cluster_in_grid() {
+    int2 place = {};
+    asm(HOPPER("mov.u32 %0, %%clusterid.x; mov.u32 %1, %%nclusterid.x;") : "=r"(place.x), "=r"(place.y));
+    return place;
+}
+
 // The twin of something in shared memory, in one of the cluster's blocks.
 template <class T> __device__ __forceinline__ T *in_block(T *own, int block) {
     asm(HOPPER("mapa.u64 %0, %0, %1;") : "+l"(own) : "r"(block));
@@ -63,6 +76,19 @@ template <class T> __device__ __forceinline__ T *in_block(T *own, int block) {
 // Waits for every thread of the cluster that has not ended.
 __device__ __forceinline__ void sync_cluster() {
     asm volatile(HOPPER("barrier.cluster.arrive; barrier.cluster.wait;")::: "memory");
+}
+
+// The same, but it does not wait for this thread's stores to be seen.
+__device__ __forceinline__ void meet_cluster() {
+    asm volatile(HOPPER("barrier.cluster.arrive.relaxed; barrier.cluster.wait;")::: "memory");
+}
+
+// True in one lane of the warp, and always the same. Unlike a test of the lane's number, it lets the compiler give
+// that lane's copies their operands without a loop.
+__device__ __forceinline__ bool is_elected() {
+    int elected = 0;
+    asm volatile(HOPPER("{ .reg .pred one; elect.sync _|one, ~0; selp.b32 %0, 1, 0, one; }") : "=r"(elected));
+    return elected;
 }
 
 // A kernel that is launched to overlap the one before it starts once that has allowed it, and must wait for its
@@ -109,14 +135,13 @@ struct phase_barrier {
     }
 
     // Waits for the end of a phase with that parity. A new barrier counts as having ended an odd one.
+    // All lanes that take part must wait for the same barrier. With a loop in C++, the compiler would take the warp to
+    // diverge here, and no longer keep wgmma's descriptors in uniform registers.
     __device__ __forceinline__ void wait(int parity) {
-        int ended = 0;
-        while (!ended)
-            asm volatile(HOPPER("{ .reg .pred ended; mbarrier.try_wait.parity.shared::cta.b64 ended, [%1], %2;"
-                                "selp.b32 %0, 1, 0, ended; }")
-                         : "=r"(ended)
-                         : "r"(shared_address(this)), "r"(parity)
-                         : "memory");
+        asm volatile(HOPPER("{ .reg .pred ended; again: mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], %1;"
+                            "@ended bra.uni done; bra.uni again; done: }")::"r"(shared_address(this)),
+                     "r"(parity)
+                     : "memory");
     }
 };
 

@@ -30,18 +30,20 @@ struct mapped_factor {
     int pair, box_lines, step_terms, bytes;
 
     DEVICE auto reader(const tile &at, int first_line) const {
+        int own = pair == 2 ? rank_in_cluster() * box_lines : 0, apart = pair * box_lines, lines = bytes / LINE_BYTES;
         int2 matrix = make_int2(has_matrices[0] ? at.matrix.x : 0, has_matrices[1] ? at.matrix.y : 0);
-        int own = blockIdx.x % pair * box_lines;
-        return [=](char *to, int step, phase_barrier *done) {
+        return [=, pair = pair, along_k = along_k, step_terms = step_terms](char *to, int step, phase_barrier *done) {
+            int line = own;
 #pragma unroll 1
-            for (int line = own; line * LINE_BYTES < bytes; line += pair * box_lines) {
+            do {
                 int side = first_line + line, term = step * step_terms;
                 int4 corner = make_int4(along_k ? term : side, along_k ? side : term, matrix.x, matrix.y);
                 if (pair == 2)
                     fetch_box_for_pair(to + line * LINE_BYTES, map, corner, done);
                 else
                     fetch_box(to + line * LINE_BYTES, map, corner, done);
-            }
+                line += apart;
+            } while (line < lines);
         };
     }
 };

@@ -5,11 +5,15 @@
 
 #include "cuda/tensor_map.h"
 #include "tiles.cuh"
-#include <cuda_bf16.h>
 
 // The bits of an f32, f16 or bf16 as its value.
 DEVICE float value_of_bits(uint32_t bits, assay_dtype dtype) {
     return dtype == ASSAY_F16 ? half_to_float(bits) : __uint_as_float(dtype == ASSAY_BF16 ? bits << 16 : bits);
+}
+
+// As an instruction of its own, which the compiler cannot merge with others into one that indexes the registers.
+DEVICE void store_shared(void *to, float first, float second) {
+    asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(shared_address(to)), "f"(first), "f"(second) : "memory");
 }
 
 // A scale or a bias of f32, f16 or bf16, with an element for each row or column. It may be absent.
@@ -47,8 +51,7 @@ struct tile_output {
     DEVICE void scale_and_add(float (&sums)[Pieces][4], float2 *buffer, const product_extents &size,
                               const tile &at) const {
         int lane = threadIdx.x % 32;
-        if (lane == 0)
-            wait_for_stores<0>();
+        wait_for_stores<0>();
         __syncwarp();
 #pragma unroll 4
         for (int column = lane; column < 8 * Pieces; column += 32) {
@@ -65,73 +68,109 @@ struct tile_output {
         }
     }
 
-    // For what the copy engine cannot address. Neighbouring lanes take the axis with the shorter stride.
-    template <class Bits> DEVICE void store_by_lanes(const char *buffer, int4 corner, int rows, int columns) const {
-        Bits *first = static_cast<Bits *>(data) + corner.x * column_stride + corner.y * row_stride +
-                      corner.z * matrix_strides[0] + corner.w * matrix_strides[1];
-        auto store = [&](int row, int column) {
-            first[row * row_stride + column * column_stride] =
-                *reinterpret_cast<const Bits *>(buffer + row * LINE_BYTES + (column * sizeof(Bits) ^ row % 8 * 16));
-        };
-        int lane = threadIdx.x % 32;
-        bool along_rows = llabs(column_stride) <= llabs(row_stride) && columns > 1;
-        int inner = along_rows ? columns : rows, outer = along_rows ? rows : columns, width = along_rows ? 32 : 16;
-#pragma unroll 1
-        for (int i = along_rows ? lane : lane % 16; i < inner; i += width)
-#pragma unroll 2
-            for (int j = along_rows ? 0 : lane / 16; j < outer; j += along_rows ? 1 : 2)
-                store(along_rows ? j : i, along_rows ? i : j);
+    // The engine has read the buffer that the box with this number is to use.
+    template <class Shape> static DEVICE char *free_buffer(char *buffers, int box) {
+        if (box == 0)
+            wait_for_stores<0>();
+        else
+            wait_for_stores<Shape::BUFFERS - 1>();
+        __syncwarp();
+        return buffers + box % Shape::BUFFERS * RESULT_BYTES;
     }
 
-    // `narrow` makes two outputs of two sums.
-    template <class Shape, class Bits, class Narrow>
-    DEVICE void store_boxes(const group_sums<Shape::COLUMNS> &sums, char *buffers, const product_extents &size,
-                            const tile &at, Narrow narrow) const {
-        constexpr int WIDTH = LINE_BYTES / sizeof(Bits) < Shape::COLUMNS ? LINE_BYTES / sizeof(Bits) : Shape::COLUMNS;
-        int lane = threadIdx.x % 32, row = at.row + warp_row(), rows = min(at.end_row - row, WARP_ROWS);
+    DEVICE void store_by_engine(const char *buffer, int4 corner) const {
+        publish_shared();
+        __syncwarp();
+        if (is_elected())
+            store_box(map, corner, buffer);
+    }
+
+    template <class Shape, assay_dtype Dtype>
+    DEVICE void store_halves(const group_sums<Shape::COLUMNS> &sums, char *buffers, int4 corner) const {
+        int lane = threadIdx.x % 32;
+#pragma unroll
+        for (int box = 0; box < Shape::COLUMNS / BOX_SIDE; box++, corner.x += BOX_SIDE) {
+            char *buffer = free_buffer<Shape>(buffers, box);
+#pragma unroll
+            for (int i = 0; i < 4; i++) {
+                const float *left = sums[8 * box + 2 * i], *right = sums[8 * box + 2 * i + 1];
+                store_matrices<false>(buffer + lane % 16 * LINE_BYTES + ((2 * i + lane / 16) ^ lane % 8) * 16,
+                                      {narrow_pair<Dtype>(left[0], left[1]), narrow_pair<Dtype>(left[2], left[3]),
+                                       narrow_pair<Dtype>(right[0], right[1]), narrow_pair<Dtype>(right[2], right[3])});
+            }
+            store_by_engine(buffer, corner);
+        }
+    }
+
+    // For what the copy engine cannot address, from a box of f32. Neighbouring lanes take the shorter stride.
+    DEVICE void store_by_lanes(const char *buffer, int4 corner, int rows, int columns) const {
+        int lane = threadIdx.x % 32;
+        bool along_rows = llabs(column_stride) <= llabs(row_stride) && columns > 1;
+        int row = along_rows ? 0 : lane % 16, column = along_rows ? lane : lane / 16;
+        int64_t offset = (corner.x + column) * column_stride + (corner.y + row) * row_stride +
+                         corner.z * matrix_strides[0] + corner.w * matrix_strides[1];
+        int count = along_rows ? (column < columns ? rows : 0) : (row < rows ? (columns - column + 1) / 2 : 0);
+#pragma unroll 4
+        for (int i = 0; i < count; i++, offset += along_rows ? row_stride : 2 * column_stride) {
+            int line = along_rows ? i : row, place = along_rows ? column : column + 2 * i;
+            float sum = *reinterpret_cast<const float *>(buffer + line * LINE_BYTES + (place * 4 ^ line % 8 * 16));
+            if (dtype == ASSAY_F16 || dtype == ASSAY_BF16)
+                static_cast<uint16_t *>(data)[offset] =
+                    dtype == ASSAY_F16 ? narrow_pair<ASSAY_F16>(sum, 0) : narrow_pair<ASSAY_BF16>(sum, 0);
+            else
+                static_cast<float *>(data)[offset] = sum;
+        }
+    }
+
+    // The loop over the boxes stays a loop, to keep the code short, so it picks their registers by branches.
+    template <class Shape>
+    DEVICE void store_floats(const group_sums<Shape::COLUMNS> &sums, char *buffers, int4 corner, int rows, int columns,
+                             bool by_engine) const {
+        constexpr int WIDTH = Shape::COLUMNS < 32 ? Shape::COLUMNS : 32;
+        int lane = threadIdx.x % 32;
+#pragma unroll 1
+        for (int box = 0; box * WIDTH < columns; box++, corner.x += WIDTH) {
+            char *buffer = free_buffer<Shape>(buffers, box);
+#pragma unroll
+            for (int each = 0; each < Shape::COLUMNS / WIDTH; each++)
+                if (each == box)
+#pragma unroll
+                    for (int i = 0; i < WIDTH / 4; i++) {
+                        const float *two = sums[each * WIDTH / 8 + i / 2] + i % 2 * 2;
+                        int line = lane / 4 + i % 2 * 8, byte = i / 2 * 32 + lane % 4 * 8;
+                        store_shared(buffer + line * LINE_BYTES + (byte ^ lane / 4 * 16), two[0], two[1]);
+                    }
+            __syncwarp();
+            if (by_engine)
+                store_by_engine(buffer, corner);
+            else
+                store_by_lanes(buffer, corner, rows, min(columns - box * WIDTH, WIDTH));
+        }
+    }
+
+    // Stores the rows of this thread's warp as they are, through that warp's buffers.
+    template <class Shape>
+    DEVICE void store_matrix(const group_sums<Shape::COLUMNS> &sums, char *buffers, const product_extents &size,
+                             const tile &at) const {
+        int row = at.row + warp_row(), rows = min(at.end_row - row, WARP_ROWS);
         int4 corner =
             make_int4(at.column, row, matrix_strides[0] ? at.matrix.x : 0, matrix_strides[1] ? at.matrix.y : 0);
         // The engine stops at the end of the matrix, but not at that of a group.
         bool by_engine = is_mapped && (rows == WARP_ROWS || at.end_row == size.rows);
-#pragma unroll
-        for (int box = 0; box < Shape::COLUMNS / WIDTH; box++, corner.x += WIDTH) {
-            char *buffer = buffers + box % Shape::BUFFERS * RESULT_BYTES;
-            if (lane == 0 && (box == 0 || Shape::BUFFERS == 1))
-                wait_for_stores<0>();
-            else if (lane == 0)
-                wait_for_stores<1>();
-            __syncwarp();
-#pragma unroll
-            for (int i = 0; i < WIDTH / 4; i++) {
-                const float *two = sums[box * WIDTH / 8 + i / 2] + i % 2 * 2;
-                int line = lane / 4 + i % 2 * 8, byte = (i / 2 * 4 + lane % 4) * 2 * sizeof(Bits);
-                *reinterpret_cast<decltype(narrow(0, 0)) *>(buffer + line * LINE_BYTES + (byte ^ lane / 4 * 16)) =
-                    narrow(two[0], two[1]);
-            }
-            publish_shared();
-            __syncwarp();
-            if (!by_engine)
-                store_by_lanes<Bits>(buffer, corner, rows, min(size.columns - corner.x, WIDTH));
-            else if (lane == 0)
-                store_box(map, corner, buffer);
-        }
+        if (by_engine && dtype == ASSAY_BF16)
+            store_halves<Shape, ASSAY_BF16>(sums, buffers, corner);
+        else if (by_engine && dtype == ASSAY_F16)
+            store_halves<Shape, ASSAY_F16>(sums, buffers, corner);
+        else
+            store_floats<Shape>(sums, buffers, corner, rows, min(size.columns - at.column, Shape::COLUMNS), by_engine);
     }
 
-    // Stores the rows of this thread's warp, through that warp's buffers.
     template <class Shape>
     DEVICE void store(group_sums<Shape::COLUMNS> &sums, char *buffers, const product_extents &size,
                       const tile &at) const {
         if (column_scale.data || column_bias.data || row_bias.data)
             scale_and_add(sums, reinterpret_cast<float2 *>(buffers), size, at);
-        bool is_f16 = dtype == ASSAY_F16;
-        if (is_f16 || dtype == ASSAY_BF16)
-            store_boxes<Shape, uint16_t>(sums, buffers, size, at, [=](float x, float y) {
-                __half2 f16s = __floats2half2_rn(x, y);
-                __nv_bfloat162 bf16s = __floats2bfloat162_rn(x, y);
-                return is_f16 ? reinterpret_cast<uint32_t &>(f16s) : reinterpret_cast<uint32_t &>(bf16s);
-            });
-        else
-            store_boxes<Shape, uint32_t>(sums, buffers, size, at, [](float x, float y) { return make_float2(x, y); });
+        store_matrix<Shape>(sums, buffers, size, at);
     }
 };
 
@@ -143,7 +182,7 @@ inline tile_output tile_output_of(const DLTensor *out, const product_extents &si
         {}, false, out->data, assay_dtype_of(out), row_stride, column_stride, {inner_stride, outer_stride}};
     int bytes = assay_element_bytes(out);
     // The engine writes whole pieces of 16 bytes.
-    made.is_mapped = int64_t{size.columns} * bytes % 16 == 0 && cut.columns >= BOX_SIDE &&
+    made.is_mapped = int64_t{size.columns} * bytes % 16 == 0 && cut.columns % BOX_SIDE == 0 &&
                      map_tensor(&made.map, out->data, bytes,
                                 {{size.columns, column_stride, LINE_BYTES / bytes},
                                  {size.rows, row_stride, WARP_ROWS},

@@ -1,5 +1,5 @@
 // Hopper's product, which the matmuls and the convolution share. A block stays on its multiprocessor and makes one tile
-// after another. Each group of four warps sums 64 rows with wgmma, and one more warp keeps the ring of stages filled,
+// after another. Each group of four warps sums 64 rows with wgmma, and a warp for each factor fills the ring of stages,
 // also across the end of a tile. Where tiles are too few for the card, the blocks of a cluster split the terms of one,
 // and add their sums through each other's shared memory in a fixed order. tiling.cu chooses among all this.
 //
@@ -72,30 +72,30 @@ struct half_terms {
 };
 
 template <class Shape, class Work, class Visit> DEVICE void for_each_tile(const Work &work, Visit visit) {
-    int cluster = work.cut.pair * work.cut.splits;
+    int2 cluster = cluster_in_grid();
     tile at;
-    for (int index = blockIdx.x / cluster; work.size.template locate<Shape>(work.cut, index, &at);
-         index += gridDim.x / cluster)
+    for (int index = cluster.x; work.size.template locate<Shape>(work.cut, index, &at); index += cluster.y) {
         visit(at);
+        __syncwarp();
+    }
 }
 
-template <class Shape, class Work> DEVICE void fetch_tiles(const Work &work, stage_ring<Shape> ring) {
+template <class Shape, class Work, class Factor>
+DEVICE void fetch_factor(const Work &work, const Factor &factor, bool is_b, stage_ring<Shape> ring) {
     if (work.follows_repack)
         wait_for_kernel_before();
+    int bytes = factor.bytes, offset = is_b ? Shape::ROWS * LINE_BYTES : 0;
     for_each_tile<Shape>(work, [&](const tile &at) {
-        if (threadIdx.x % 32 == 0) {
-            auto fetch_a = work.a.reader(at, at.row);
-            auto fetch_b = work.b.reader(at, at.column);
+        if (!is_elected())
+            return;
+        auto fetch = factor.reader(at, is_b ? at.column : at.row);
 #pragma unroll 1
-            for (int step = at.first_step; step < at.first_step + at.steps; step++, ring.advance()) {
-                stage_barriers &stage = ring.barriers[ring.at];
-                stage.drained.wait(ring.parity ^ 1);
-                stage.filled.arrive_and_announce(work.a.bytes + work.b.bytes);
-                fetch_b(ring.b(), step, &stage.filled);
-                fetch_a(ring.a(), step, &stage.filled);
-            }
+        for (int step = at.first_step; step < at.first_step + at.steps; step++, ring.advance()) {
+            stage_barriers &stage = ring.barriers[ring.at];
+            stage.drained.wait(ring.parity ^ 1);
+            stage.filled.arrive_and_announce(bytes);
+            fetch(ring.a() + offset, step, &stage.filled);
         }
-        __syncwarp();
     });
 }
 
@@ -108,8 +108,8 @@ DEVICE bool add_splits(Sum (&sums)[Shape::COLUMNS / 8][4], char *stages, int spl
     };
     constexpr int THREADS = 32 * Shape::WARPS, PIECES = Shape::COLUMNS / 8;
     piece *left = reinterpret_cast<piece *>(stages) + threadIdx.x;
-    int own = blockIdx.x % splits;
-    bool totals = threadIdx.x / 32 % splits == own;
+    int own = rank_in_cluster();
+    bool totals = warp_in_block() % splits == own;
     sync_named(1, THREADS);
     if (has_rows && !totals)
 #pragma unroll
@@ -118,7 +118,7 @@ DEVICE bool add_splits(Sum (&sums)[Shape::COLUMNS / 8][4], char *stages, int spl
     sync_cluster();
 #pragma unroll 1
     for (int other = 1; has_rows && totals && other < splits; other++) {
-        const piece *theirs = in_block(left, (own + other) % splits);
+        const piece *theirs = in_block(left, own + other - (own + other < splits ? 0 : splits));
 #pragma unroll
         for (int i = 0; i < PIECES; i++) {
             piece part = theirs[i * THREADS];
@@ -132,7 +132,7 @@ DEVICE bool add_splits(Sum (&sums)[Shape::COLUMNS / 8][4], char *stages, int spl
 
 template <class Shape, class Work> DEVICE void make_tiles(const Work &work, stage_ring<Shape> ring, char *results) {
     using sum = typename decltype(work.terms)::sum;
-    char *buffers = results + threadIdx.x / 32 * Shape::BUFFERS * RESULT_BYTES;
+    char *buffers = results + warp_in_block() * Shape::BUFFERS * RESULT_BYTES;
     for_each_tile<Shape>(work, [&](const tile &at) {
         group_sums<Shape::COLUMNS, sum> sums = {};
         if (at.row + group_in_block() * GROUP_ROWS < at.end_row)
@@ -159,15 +159,15 @@ template <class Shape, class Work> DEVICE void make_tiles(const Work &work, stag
     wait_for_stores<0>();
     // The cluster's other blocks may still use this one's shared memory.
     if (work.cut.pair * work.cut.splits > 1)
-        sync_cluster();
+        meet_cluster();
 }
 
-// Beside two groups a thread can have 168 registers. For more, the fetching warp comes with a whole group, which gives
+// Beside two groups a thread can have 168 registers. For more, the fetching warps come as a whole group, which gives
 // up most of its own.
 template <class Shape, class Terms>
 constexpr bool MOVES_REGISTERS = Shape::GROUPS == 2 && Shape::COLUMNS / 2 + Terms::SPARE_REGISTERS > 128;
 template <class Shape, class Terms>
-constexpr int PRODUCT_THREADS = 32 * Shape::WARPS + (MOVES_REGISTERS<Shape, Terms> ? GROUP_THREADS : 32);
+constexpr int PRODUCT_THREADS = 32 * Shape::WARPS + (MOVES_REGISTERS<Shape, Terms> ? GROUP_THREADS : 64);
 
 template <class Shape, class Work, class Terms = decltype(Work::terms)>
 __global__ void __launch_bounds__(PRODUCT_THREADS<Shape, Terms>, Shape::RESIDENT)
@@ -178,7 +178,7 @@ __global__ void __launch_bounds__(PRODUCT_THREADS<Shape, Terms>, Shape::RESIDENT
     stage_ring<Shape> ring = {stages, reinterpret_cast<stage_barriers *>(stages + work.cut.stages * Shape::STAGE_BYTES),
                               work.cut.stages, work.cut.pair};
     if (threadIdx.x < ring.count) {
-        ring.barriers[threadIdx.x].filled.start(1);
+        ring.barriers[threadIdx.x].filled.start(2);
         ring.barriers[threadIdx.x].drained.start(ring.pair * Shape::WARPS);
     } else if (threadIdx.x == 32) {
         prefetch_map(work.a.map);
@@ -187,14 +187,17 @@ __global__ void __launch_bounds__(PRODUCT_THREADS<Shape, Terms>, Shape::RESIDENT
             prefetch_map(work.out.map);
     }
     if (ring.pair > 1)
-        sync_cluster();
+        meet_cluster();
     else
         __syncthreads();
     if (group_in_block() == Shape::GROUPS) {
         if constexpr (MOVES_REGISTERS<Shape, Terms>)
             lower_registers<40>();
-        if (threadIdx.x / 32 == Shape::WARPS)
-            fetch_tiles(work, ring);
+        int factor = warp_in_block() - Shape::WARPS;
+        if (factor == 0)
+            fetch_factor(work, work.a, false, ring);
+        else if (factor == 1)
+            fetch_factor(work, work.b, true, ring);
     } else {
         if constexpr (MOVES_REGISTERS<Shape, Terms>)
             raise_registers<232>();

@@ -9,11 +9,11 @@ constexpr int WARP_ROWS = 16, RESULT_BYTES = WARP_ROWS * LINE_BYTES;
 constexpr int BOX_SIDE = 64, BOX_BYTES = BOX_SIDE * LINE_BYTES;
 
 // Each group of four warps has 64 rows. Registers let `Resident` blocks share a multiprocessor. A step takes a line of
-// LINE_BYTES from each row of a, and `Lines` such from each column of b.
-template <int Groups, int Columns, int Resident, int Lines = 1> struct tile_shape {
+// LINE_BYTES from each row of a, and `BLines` such lines from b.
+template <int Groups, int Columns, int Resident, int BLines = Columns> struct tile_shape {
     static constexpr int GROUPS = Groups, WARPS = 4 * Groups, RESIDENT = Resident;
     static constexpr int ROWS = Groups * GROUP_ROWS, COLUMNS = Columns;
-    static constexpr int STAGE_BYTES = (ROWS + Lines * Columns) * LINE_BYTES;
+    static constexpr int STAGE_BYTES = (ROWS + BLines) * LINE_BYTES;
     static constexpr int BUFFERS = Resident == 1 ? 2 : 1; // of results, for each warp
 };
 
@@ -23,6 +23,9 @@ struct tiling {
     int pair;          // 2 where two tiles, one above the other, each fetch half of b for both
     int splits;        // the blocks that share the terms of a tile
     int stages;
+    int split_steps, down, across;              // the steps of a split, and the turns of a cluster in one matrix
+    int band;                                   // rows of turns that run together, to share their operands in L2
+    divisor in_band, in_matrix, inner_matrices; // of turns, turns and matrices
 };
 
 struct tile {
@@ -66,33 +69,33 @@ struct product_extents {
 
     // This block's tile in the cluster's turn with that number. It is false past the last. All lanes call it.
     template <class Shape> DEVICE bool locate(const tiling &cut, int index, tile *at) const {
-        constexpr int BAND_ROWS = 2048; // that run together, to share their operands in L2
-        int height = Shape::ROWS * cut.pair, across = (columns + Shape::COLUMNS - 1) / Shape::COLUMNS, down;
+        int height = Shape::ROWS * cut.pair, down = cut.down, rank = rank_in_cluster();
         if (!starts) {
-            down = (rows + height - 1) / height;
-            int matrix = index / (down * across);
-            if (matrix >= matrices)
+            division matrix = cut.in_matrix.divide(index), outer = cut.inner_matrices.divide(matrix.quotient);
+            if (matrix.quotient >= matrices)
                 return false;
-            index -= matrix * down * across;
-            *at = {0, 0, rows, make_int2(matrix % inner_matrices, matrix / inner_matrices)};
-        } else if (!find_group(height, across, &index, &down, at)) {
+            index = matrix.remainder;
+            *at = {0, 0, rows, make_int2(outer.remainder, outer.quotient)};
+        } else if (!find_group(height, cut.across, &index, &down, at)) {
             return false;
         }
-        int band = BAND_ROWS / height, top = index / (band * across) * band;
-        band = min(band, down - top);
-        index -= top * across;
-        at->row += (top + index % band) * height + blockIdx.x % cut.pair * Shape::ROWS;
-        at->column = index / band * Shape::COLUMNS;
-        int split = blockIdx.x % cut.splits;
-        at->first_step = split * steps / cut.splits;
-        at->steps = (split + 1) * steps / cut.splits - at->first_step;
+        division band = cut.in_band.divide(index);
+        unsigned top = band.quotient * cut.band, place = band.remainder, band_rows = min(cut.band, down - top);
+        at->row += (top + place % band_rows) * height + (cut.pair == 2 ? rank * Shape::ROWS : 0);
+        at->column = place / band_rows * Shape::COLUMNS;
+        at->first_step = cut.pair == 2 ? 0 : rank * cut.split_steps;
+        at->steps = min(cut.split_steps, steps - at->first_step);
         return true;
     }
 };
 
+DEVICE int warp_in_block() {
+    return __shfl_sync(~0U, threadIdx.x / 32, 0);
+}
+
 // The first of the 16 rows of this thread's warp, in a tile.
 DEVICE int warp_row() {
-    return threadIdx.x / 32 * WARP_ROWS;
+    return warp_in_block() * WARP_ROWS;
 }
 
 struct stage_barriers {

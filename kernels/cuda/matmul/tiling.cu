@@ -57,6 +57,18 @@ int64_t count_turns(const product_extents &size, const tiling &cut) {
     return down * divide_up(size.columns, cut.columns);
 }
 
+tiling completed(tiling cut, const product_extents &size) {
+    constexpr int BAND_ROWS = 2048;
+    cut.split_steps = divide_up(size.steps, cut.splits);
+    cut.down = divide_up(size.rows, cut.rows * cut.pair);
+    cut.across = divide_up(size.columns, cut.columns);
+    cut.band = BAND_ROWS / (cut.rows * cut.pair);
+    cut.in_band = divisor_of(int64_t{cut.band} * cut.across);
+    cut.in_matrix = divisor_of(int64_t{cut.down} * cut.across);
+    cut.inner_matrices = divisor_of(size.inner_matrices);
+    return cut;
+}
+
 // In cycles. Shared memory moves a line in a cycle, and sets the pace of all but the largest tile: a step's lines are
 // written once, and each group reads its own of a and all of b.
 double estimate_time(const tile_kernel &kernel, const product_extents &size, const tiling &cut, int clusters,
@@ -108,7 +120,7 @@ tile_launch choose_tiling(const assay_call *call, const std::vector<tile_kernel>
             return;
         least = time;
         int64_t launched = size.starts ? clusters * resident : std::min<int64_t>(turns, clusters * resident);
-        best = {&kernel, cut, static_cast<int>(splits > 1 ? turns : launched) * pair * splits};
+        best = {&kernel, completed(cut, size), static_cast<int>(splits > 1 ? turns : launched) * pair * splits};
     };
     for (const tile_kernel &kernel : kernels) {
         consider(kernel, 1, 1);
@@ -118,7 +130,8 @@ tile_launch choose_tiling(const assay_call *call, const std::vector<tile_kernel>
             consider(kernel, 2, 1);
         bool has_few_tiles = count_turns(size, {kernel.rows, kernel.columns, 1}) < 2 * call->device->processors;
         for (int splits = 2; has_few_tiles && splits <= std::min(size.steps, LARGEST_CLUSTER); splits++)
-            consider(kernel, 1, splits);
+            if ((splits - 1) * divide_up(size.steps, splits) < size.steps)
+                consider(kernel, 1, splits);
     }
     return best;
 }
