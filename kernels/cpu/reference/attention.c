@@ -70,10 +70,14 @@ static void add_wide_key(wide_row *self, long double score, const row_set *v, in
         self->sums[column] += weight * f64_at(v, key, span->first_column + column);
 }
 
-static wide_row wide_row_of(const bundle *queries, int member, const weighted_sums *span) {
+static void find_wide_row(const bundle *queries, int member, const weighted_sums *span, wide_row *self) {
     const query *own = &queries->queries[member];
     double cap = queries->op->softcap, added[SIDE];
-    wide_row self = {.top = own->sink, .total = start_softmax(own->sink).total};
+    self->top = own->sink;
+    self->total = start_softmax(own->sink).total;
+    self->has_keys = false;
+    for (int64_t column = 0; column < span->columns; column++)
+        self->sums[column] = 0;
     row_set q;
     find_query_rows(queries, QUERIES, &q);
     for (int64_t first = own->first; first < own->end; first += SIDE) {
@@ -88,10 +92,9 @@ static wide_row wide_row_of(const bundle *queries, int member, const weighted_su
             score *= queries->op->scale;
             score = (cap > 0 ? cap * tanhl(score / cap) : score) + added[key];
             if (score != -INFINITY)
-                add_wide_key(&self, score, &v, key, span);
+                add_wide_key(self, score, &v, key, span);
         }
     }
-    return self;
 }
 
 // Where a query's columns lie in a truth: column c at `start + c`, of which those from `first` up to `end` are asked
@@ -144,7 +147,8 @@ static void evaluate_span(const bundle *queries, const weighted_sums *sums, int6
         int64_t start = (queries->number + member) * width + sums->first_column - truth->first;
         placement at = {start, greater(start, 0), lesser(start + greater(sums->columns, 1), truth->count)};
         if (call->dtype == ASSAY_F64) {
-            wide_row wide = wide_row_of(queries, member, sums);
+            wide_row wide;
+            find_wide_row(queries, member, sums, &wide);
             set_wide_values(&wide, at, truth);
         } else {
             set_values(&softmaxes[member], sums, member, at, truth);
@@ -162,7 +166,7 @@ static void evaluate_attention(const assay_call *call, const assay_truth *truth)
     weighted_sums sums = {.each = each, .forms = FORMS, .count = is_lse ? 0 : truth->values_only ? 1 : SUM_COUNT};
     bundle queries;
     for (int64_t number = truth->first / width; number <= last / width; number += queries.count) {
-        start_bundle(&queries, &op, number, last / width + 1);
+        start_bundle(&queries, &op, number, lesser(last / width + 1, number + rows_in_span(width)));
         sums.rows = queries.count;
         for (sums.first_column = 0; sums.first_column < width; sums.first_column += SPAN) {
             sums.columns = is_lse ? 0 : lesser(SPAN, width - sums.first_column);

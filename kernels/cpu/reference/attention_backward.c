@@ -304,7 +304,8 @@ static void evaluate(const assay_call *call, const assay_truth *truth) {
     self.output = output;
     *sums = (weighted_sums){.each = each, .forms = FORMS, .count = SUM_COUNT};
     for (self.first_row = truth->first / width; self.first_row < end; self.first_row += sums->rows) {
-        sums->rows = (int)lesser(lesser(SIDE, end - self.first_row), together - self.first_row % together);
+        sums->rows =
+            (int)lesser(lesser(rows_in_span(width), end - self.first_row), together - self.first_row % together);
         for (sums->first_column = 0; sums->first_column < width; sums->first_column += SPAN) {
             sums->columns = lesser(SPAN, width - sums->first_column);
             if (!meets_range(sums, self.first_row, width, truth))

@@ -1,12 +1,6 @@
 // Products of up to 64 rows with 64 others, in f64.
 #include "square.h"
 
-enum { STRIP = 32 }; // sums that stay in registers
-
-static int whole_strips(int64_t columns) {
-    return (int)(columns + STRIP - 1) / STRIP * STRIP;
-}
-
 static void clear(square *self, int rows, int64_t columns) {
     for (int row = 0; row < rows; row++)
         memset(self->at[row], 0, (size_t)whole_strips(columns) * sizeof(double));
@@ -43,13 +37,13 @@ VECTORIZED static void change_form(square *self, int rows, int columns, element_
             }
 }
 
-VECTORIZED static void add_product(square *restrict sums, const square *left, const square *right, int rows, int terms,
-                                   int columns, const square *scores) {
+VECTORIZED static void add_product(double *restrict sums, int64_t pitch, const square *left, const square *right,
+                                   int rows, int terms, int columns, const square *scores) {
     for (int first = 0; first < columns; first += STRIP)
         for (int row = 0; row < rows; row++) {
             double strip[STRIP];
             for (int i = 0; i < STRIP; i++)
-                strip[i] = sums->at[row][first + i];
+                strip[i] = sums[row * pitch + first + i];
             for (int term = 0; term < terms; term++) {
                 if (scores && scores->at[row][term] == -INFINITY)
                     continue;
@@ -58,7 +52,7 @@ VECTORIZED static void add_product(square *restrict sums, const square *left, co
                     strip[i] = fma(left->at[row][term], right->at[term][first + i], strip[i]);
             }
             for (int i = 0; i < STRIP; i++)
-                sums->at[row][first + i] = strip[i];
+                sums[row * pitch + first + i] = strip[i];
         }
 }
 
@@ -73,19 +67,18 @@ void multiply_rows(const row_set *a, const row_set *b, square *products, square 
         widen(b, first, terms, &left);
         transpose(&left, b->count, terms, &right);
         widen(a, first, terms, &left);
-        add_product(products, &left, &right, a->count, terms, b->count, NULL);
+        add_product((double *)products, PITCH, &left, &right, a->count, terms, b->count, NULL);
         if (!magnitudes)
             continue;
         change_form(&left, a->count, terms, ITS_MAGNITUDE);
         change_form(&right, terms, b->count, ITS_MAGNITUDE);
-        add_product(magnitudes, &left, &right, a->count, terms, b->count, NULL);
+        add_product((double *)magnitudes, PITCH, &left, &right, a->count, terms, b->count, NULL);
     }
 }
 
 void clear_sums(const weighted_sums *self) {
     for (int sum = 0; sum < self->count; sum++)
-        for (int64_t first = 0; first < self->columns; first += SIDE)
-            clear(&self->each[sum].sums[first / SIDE], self->rows, lesser(SIDE, self->columns - first));
+        memset(self->each[sum].sums, 0, (size_t)self->rows * (size_t)whole_strips(self->columns) * sizeof(double));
 }
 
 void add_to_sums(const weighted_sums *self, const row_set *factors, const square *scores) {
@@ -97,8 +90,8 @@ void add_to_sums(const weighted_sums *self, const row_set *factors, const square
             if (self->forms[sum] != (sum ? self->forms[sum - 1] : AS_IT_IS))
                 change_form(&right, factors->count, columns, self->forms[sum]);
             weighted_sum *own = &self->each[sum];
-            add_product(&own->sums[first / SIDE], &own->coefficients, &right, self->rows, factors->count, columns,
-                        scores);
+            add_product(own->sums + first, whole_strips(self->columns), &own->coefficients, &right, self->rows,
+                        factors->count, columns, scores);
         }
     }
 }

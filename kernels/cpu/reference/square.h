@@ -4,11 +4,24 @@
 
 #include "view.h"
 
-enum { SIDE = 64, SPAN = 2 * SIDE };
+enum {
+    SIDE = 64,
+    PITCH = SIDE + 8,      // spreads a column of a square over the sets of the cache
+    STRIP = 32,            // sums that stay in registers
+    SPAN = 2 * SIDE * SIDE // sums that are gathered together: 64 rows of 128 columns, or fewer rows that are longer
+};
 
-// The padding spreads a column over the sets of the cache.
+static inline int whole_strips(int64_t columns) {
+    return (int)(columns + STRIP - 1) / STRIP * STRIP;
+}
+
+// How many rows of this width can have all their sums in a span.
+static inline int rows_in_span(int64_t width) {
+    return (int)lesser(SIDE, SPAN / whole_strips(lesser(width, SPAN)));
+}
+
 typedef struct square {
-    _Alignas(64) double at[SIDE][SIDE + 8];
+    _Alignas(64) double at[SIDE][PITCH];
 } square;
 
 // Rows along the last axis of a tensor.
@@ -25,10 +38,11 @@ typedef enum element_form { AS_IT_IS, ITS_MAGNITUDE, ITS_SQUARE } element_form;
 
 // Row i of the sums gathers coefficient [i][j] times a form of row j of the factors.
 typedef struct weighted_sum {
-    square coefficients, sums[SPAN / SIDE];
+    square coefficients;
+    double sums[SPAN];
 } weighted_sum;
 
-// Several of those, for the same rows and for up to SPAN of the factors' columns.
+// Several of those, for the same rows and columns.
 typedef struct weighted_sums {
     weighted_sum *each;
     const element_form *forms; // of each, in the order of the enum
@@ -37,7 +51,7 @@ typedef struct weighted_sums {
 } weighted_sums;
 
 static inline double *sum_at(const weighted_sums *self, int sum, int row, int64_t column) {
-    return &self->each[sum].sums[column / SIDE].at[row][column % SIDE];
+    return &self->each[sum].sums[(int64_t)row * whole_strips(self->columns) + column];
 }
 
 // Whether a truth's range may hold any of the sums, if their first row is that row of an output of this width.
