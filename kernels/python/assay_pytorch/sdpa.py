@@ -2,7 +2,8 @@
 
 # mypy: disable-error-code="import-not-found"
 import os
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 import torch
 import torch.nn.functional as functional
@@ -23,19 +24,25 @@ LARGEST_MASK = 1 << 28
 Window = tuple[int, ...]
 
 
-def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, scale: float, causal: bool = False) -> Tensor:
-    if 0 in (*q.shape, *v.shape):
-        raise NotImplementedError("PyTorch's attention takes no empty operand")
+@contextmanager
+def chosen_kernel() -> Iterator[None]:
     kernel = KERNELS[os.environ.get("ASSAY_ATTENTION", "")]
     try:
         with sdpa_kernel(kernel) if kernel else nullcontext():
-            return functional.scaled_dot_product_attention(
-                q, k, v, mask, is_causal=causal, scale=scale, enable_gqa=q.shape[1] != k.shape[1]
-            )
+            yield
     except RuntimeError as error:
         if "No available kernel" not in str(error) and "No viable backend" not in str(error):
             raise
         raise NotImplementedError("the chosen kernel of PyTorch does not take the call") from None
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, scale: float, causal: bool = False) -> Tensor:
+    if 0 in (*q.shape, *v.shape):
+        raise NotImplementedError("PyTorch's attention takes no empty operand")
+    with chosen_kernel():
+        return functional.scaled_dot_product_attention(
+            q, k, v, mask, is_causal=causal, scale=scale, enable_gqa=q.shape[1] != k.shape[1]
+        )
 
 
 def require_small_mask(entries: int) -> None:
@@ -65,30 +72,58 @@ def attention(
     return attend(q, k, v, mask, scale)
 
 
+def fused_backward(
+    q: Tensor, k: Tensor, v: Tensor, out: Tensor, lse: Tensor, grad: Tensor, scale: float, causal: bool
+) -> Gradients | None:
+    """The backward kernel that autograd would call, on the saved out and lse. None unless it is one of these two."""
+    leaves = [each.detach().requires_grad_() for each in (q, k, v)]
+    with chosen_kernel(), torch.enable_grad():
+        kernel = torch._fused_sdp_choice(*leaves, is_causal=causal, scale=scale, enable_gqa=q.shape[1] != k.shape[1])
+    no_seeds = (torch.empty((), dtype=torch.int64, device=q.device),) * 2
+    rest = (None, None, q.shape[2], k.shape[2], 0.0, causal)  # no table of sequences, and no dropout
+    if kernel == SDPBackend.CUDNN_ATTENTION.value:
+        backward = torch.ops.aten._scaled_dot_product_cudnn_attention_backward
+        return list(backward(grad, q, k, v, out, lse[..., None], *no_seeds, None, *rest, scale=scale))
+    if kernel == SDPBackend.FLASH_ATTENTION.value:
+        backward = torch.ops.aten._scaled_dot_product_flash_attention_backward
+        return list(backward(grad, q, k, v, out, lse, *rest, *no_seeds, scale=scale))
+    return None
+
+
 def attention_backward(
     q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, out: Tensor, lse: Tensor, grad: Tensor,
     scale: float, causal: bool, align: str, window: Window,
 ) -> Gradients:  # fmt: skip
-    """Autograd runs the forward pass again, and so saves an out and an lse of its own."""
-    return gradients(lambda q, k, v: attention(q, k, v, mask, scale, causal, align, window), grad, q, k, v)
+    """Autograd runs the forward pass again, which a timing would count. So a model's usual call goes around it."""
+    is_plain = mask is None and window == (-1, -1) and q.shape[2] == k.shape[2] and 0 not in (*q.shape, *v.shape)
+    lies_as_saved = out.stride() == q.stride() == grad.stride() and lse.is_contiguous() and q.shape[3] % 8 == 0
+    is_aligned = out.data_ptr() % 16 == lse.data_ptr() % 16 == 0
+    is_usual = q.is_cuda and torch.version.cuda and is_plain and lies_as_saved and is_aligned
+    found = fused_backward(q, k, v, out, lse, grad, scale, causal) if is_usual else None
+    return found or gradients(lambda q, k, v: attention(q, k, v, mask, scale, causal, align, window), grad, q, k, v)
 
 
 def paged_attention(
     q: Tensor, k: Tensor, v: Tensor, pages: Tensor, lengths: Tensor, starts: Tensor,
     scale: float, causal: bool, window: Window,
 ) -> Tensor:  # fmt: skip
-    """All sequences as one, with a mask that keeps each query to the keys of its own."""
+    """The pages are gathered. In decoding each token is a batch, and otherwise a mask keeps the sequences apart."""
     sequences, capacity = len(pages), pages.shape[1] * k.shape[1]
-    require_small_mask(len(q) * sequences * capacity)
+    is_decoding = len(q) <= sequences
+    require_small_mask(len(q) * capacity * (1 if is_decoding else sequences))
     token, slot, sequence = (torch.arange(count, device=q.device) for count in (len(q), capacity, sequences))
-    is_used = slot < lengths[:, None]
+    owner = (token[:, None] >= starts[1:]).sum(1)
+    seen = visible_keys(lengths[owner] - (starts[owner + 1] - token), capacity, causal, window)
+    wanted = owner if is_decoding else sequence
+    is_used = slot < lengths[wanted, None]
 
     def gathered(cache: Tensor) -> Tensor:
         """What lies past a sequence's length may be NaN, which no mask hides."""
-        slots = cache[pages.long().clamp(0, len(cache) - 1)].flatten(1, 2)
-        return slots.masked_fill(~is_used[..., None, None], 0).flatten(0, 1).transpose(0, 1)[None]
+        slots = cache[pages[wanted].long().clamp(0, len(cache) - 1)].flatten(1, 2)
+        slots.masked_fill_(~is_used[..., None, None], 0)
+        return (slots if is_decoding else slots.flatten(0, 1)[None]).transpose(1, 2)
 
-    owner = (token[:, None] >= starts[1:]).sum(1)
-    seen = visible_keys(lengths[owner] - (starts[owner + 1] - token), capacity, causal, window)
+    if is_decoding:
+        return attend(q[:, :, None], gathered(k), gathered(v), (is_used & seen)[:, None, None], scale)[:, :, 0]
     mask = (owner[:, None] == sequence)[..., None] & is_used & seen[:, None]
     return attend(q.transpose(0, 1)[None], gathered(k), gathered(v), mask.flatten(1), scale)[0].transpose(0, 1)
