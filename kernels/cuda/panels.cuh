@@ -5,11 +5,11 @@
 #include "hip/nest.h"
 #include "instructions.cuh"
 
-// A panel keeps the direction of global memory. Either padding puts the 8 lines by 4 terms that a warp reads at once on
-// 32 different banks.
-template <int Side, int Depth> struct panel_shape {
-    static constexpr int LINE_PITCH = Depth + 4, TERM_PITCH = Side + 8;
-    static constexpr int FLOATS = std::max(Side * LINE_PITCH, Depth *TERM_PITCH);
+// A panel keeps the direction of global memory. Either padding puts what a warp reads at once on 32 different banks:
+// 4 terms of 8 lines in f32, and of 4 lines in f64.
+template <class Real, int Side, int Depth> struct panel_shape {
+    static constexpr int LINE_PITCH = Depth + 4, TERM_PITCH = Side + 32 / sizeof(Real);
+    static constexpr int ELEMENTS = std::max(Side * LINE_PITCH, Depth *TERM_PITCH);
 
     static DEVICE int place(bool along_terms, int line, int term) {
         return line * (along_terms ? LINE_PITCH : 1) + term * (along_terms ? 1 : TERM_PITCH);
@@ -17,19 +17,20 @@ template <int Side, int Depth> struct panel_shape {
 };
 
 // A matrix with strides. Its lines are the rows of a, or the columns of b.
-struct strided_factor {
-    const float *data;
+template <class Real> struct strided_factor {
+    static constexpr int VECTOR = 16 / sizeof(Real);
+    const Real *data;
     int64_t lines, line_stride, term_stride;
     bool along_terms;
 
-    // A thread copies four neighbours from each of a few runs. A run is a line, or one term of all lines.
+    // A thread copies 16 bytes from each of a few runs. A run is a line, or one term of all lines.
     template <int Side, int Depth, int Threads> struct reader {
-        const float *next;
+        const Real *next;
         int run, first, lines_left;
         bool in_vectors;
 
         static DEVICE int threads_in_run(const strided_factor &factor) {
-            return (factor.along_terms ? Depth : Side) / 4;
+            return (factor.along_terms ? Depth : Side) / VECTOR;
         }
         static DEVICE int64_t step(const strided_factor &factor) {
             return factor.along_terms ? factor.term_stride : factor.line_stride;
@@ -39,23 +40,24 @@ struct strided_factor {
         }
 
         DEVICE reader(const strided_factor &factor, int64_t offset, int64_t first_line) {
-            run = factor.along_terms ? threadIdx.x / (Depth / 4) : threadIdx.x / (Side / 4);
-            first = (threadIdx.x - run * threads_in_run(factor)) * 4;
+            run = factor.along_terms ? threadIdx.x / (Depth / VECTOR) : threadIdx.x / (Side / VECTOR);
+            first = (threadIdx.x - run * threads_in_run(factor)) * VECTOR;
             next = factor.data + offset + first_line * factor.line_stride + run * pitch(factor) + first * step(factor);
             lines_left = at_most(Side, factor.lines - first_line);
-            in_vectors = step(factor) == 1 && pitch(factor) % 4 == 0 && reinterpret_cast<uintptr_t>(next) % 16 == 0;
+            in_vectors =
+                step(factor) == 1 && pitch(factor) % VECTOR == 0 && reinterpret_cast<uintptr_t>(next) % 16 == 0;
         }
 
         // Copies a step of which `terms` exist, with zeros past the edges, and moves on.
-        DEVICE void fetch(const strided_factor &factor, float *panel, int terms) {
-            using shape = panel_shape<Side, Depth>;
-            constexpr int PASSES = Side * Depth / 4 / Threads;
+        DEVICE void fetch(const strided_factor &factor, Real *panel, int terms) {
+            using shape = panel_shape<Real, Side, Depth>;
+            constexpr int PASSES = Side * Depth / VECTOR / Threads;
             int runs_in_pass = factor.along_terms ? Side / PASSES : Depth / PASSES;
             int panel_pitch = factor.along_terms ? shape::LINE_PITCH : shape::TERM_PITCH;
             int runs_left = (factor.along_terms ? lines_left : terms) - run;
-            int count = min(max((factor.along_terms ? terms : lines_left) - first, 0), 4);
-            float *to = panel + run * panel_pitch + first;
-            const float *from = next;
+            int count = min(max((factor.along_terms ? terms : lines_left) - first, 0), VECTOR);
+            Real *to = panel + run * panel_pitch + first;
+            const Real *from = next;
             next += Depth * factor.term_stride;
             auto each_pass = [&](auto copy) {
 #pragma unroll
@@ -64,20 +66,22 @@ struct strided_factor {
                          pass * runs_in_pass < runs_left ? count : 0);
             };
             if (in_vectors)
-                return each_pass(
-                    [](float *four, const float *source, int present) { copy_async<16>(four, source, 4 * present); });
+                return each_pass([](Real *vector, const Real *source, int present) {
+                    copy_async<16>(vector, source, sizeof(Real) * present);
+                });
 #pragma unroll 1
-            for (int i = 0; i < 4; i++, to++, from += step(factor))
-                each_pass([&](float *one, const float *source, int present) {
-                    copy_async<4>(one, source, i < present ? 4 : 0);
+            for (int i = 0; i < VECTOR; i++, to++, from += step(factor))
+                each_pass([&](Real *one, const Real *source, int present) {
+                    copy_async<sizeof(Real)>(one, source, i < present ? sizeof(Real) : 0);
                 });
         }
     };
 };
 
-inline strided_factor strided_factor_of(const DLTensor *tensor, int64_t lines, int64_t line_stride,
-                                        int64_t term_stride) {
-    return {static_cast<const float *>(tensor->data), lines, line_stride, term_stride,
+template <class Real>
+strided_factor<Real> strided_factor_of(const DLTensor *tensor, int64_t lines, int64_t line_stride,
+                                       int64_t term_stride) {
+    return {static_cast<const Real *>(tensor->data), lines, line_stride, term_stride,
             std::abs(term_stride) <= std::abs(line_stride) || lines == 1};
 }
 
@@ -132,9 +136,9 @@ struct window_factor {
 #pragma unroll
                 for (int i = 0; i < PIXELS; i++) {
                     bool inside = top[i] + y < factor.h.input && left[i] + x < factor.w.input;
-                    copy_async<4>(panel +
-                                      panel_shape<Side, Depth>::place(false, 32 * i + threadIdx.x % 32, first + term),
-                                  group + static_cast<int32_t>(corner[i] + offset), inside ? 4 : 0);
+                    copy_async<4>(
+                        panel + panel_shape<float, Side, Depth>::place(false, 32 * i + threadIdx.x % 32, first + term),
+                        group + static_cast<int32_t>(corner[i] + offset), inside ? 4 : 0);
                 }
             }
         }

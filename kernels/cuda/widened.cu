@@ -1,119 +1,77 @@
-// matmul and conv2d of f32 on Hopper's f64 tensor cores. These have the rate of the f32 units and lose nothing: the
-// products are exact and the sums have 53 bits. One instruction does the work of 32 multiply-adds, which leaves a warp
-// the time to work out addresses, so that small tiles and a convolution's windows cost little.
+// matmul of f64 and f32, and conv2d of f32, on Hopper's f64 tensor cores. These have the rate of the f32 units, and f32
+// loses nothing: the products are exact and the sums have 53 bits. One instruction does the work of 32 multiply-adds,
+// which leaves a warp the time to work out addresses, so that small tiles and a convolution's windows cost little.
 //
 // A warp makes 32x32 outputs, and a block of four warps 64x64. Three such blocks on a multiprocessor hide each other's
 // barriers, which beats one tile of 128x128 even at 4096. Where the outputs are few, tiles are smaller, and the warps
-// share out the terms.
-#include "hip/product_output.h"
-#include "hopper.cuh"
+// share out the terms. Large products of f64 are faster in doubles.cu, where their layout suits it.
+#include "hip/windows.h"
 #include "kernels.h"
 #include "panels.cuh"
+#include "widened.cuh"
 
 namespace {
 
-constexpr int WARP_SIDE = 32, TERMS_AT_ONCE = 8;
-
-// A warp's outputs, as pieces of 16x8.
-using warp_sums = double[WARP_SIDE / 16][WARP_SIDE / 8][4];
-
-// Warps lie Down by Across in a tile, and Deep in each step of Depth terms. Resident blocks share a multiprocessor.
-template <int Down, int Across, int Deep, int Depth, int Stages, int Resident> struct tiling {
-    static constexpr int DEEP = Deep, DEPTH = Depth, STAGES = Stages, RESIDENT = Resident;
-    static constexpr int THREADS = 32 * Down * Across * Deep, ROWS = Down * WARP_SIDE, COLUMNS = Across * WARP_SIDE;
-    using a_panel = panel_shape<ROWS, Depth>;
-    using b_panel = panel_shape<COLUMNS, Depth>;
-    static constexpr int STAGE_FLOATS = a_panel::FLOATS + b_panel::FLOATS, SUMS_PITCH = COLUMNS + 8;
-    static constexpr int SHARED_BYTES = sizeof(float) * std::max(Stages * STAGE_FLOATS, Deep *ROWS *SUMS_PITCH);
-
-    // The first row, column and share of the terms of this thread's warp.
-    static DEVICE int row() { return threadIdx.x / 32 % Down * WARP_SIDE; }
-    static DEVICE int column() { return threadIdx.x / (32 * Down) % Across * WARP_SIDE; }
-    static DEVICE int share() { return threadIdx.x / (32 * Down * Across) % Deep; }
+// A step has Depth terms. Resident blocks share a multiprocessor.
+template <class Format, int Down, int Across, int Deep, int Depth, int Stages, int Resident>
+struct tiling : warp_layout<Format, Down, Across, Deep, 32> {
+    using real = typename Format::wide;
+    using a_panel = panel_shape<real, tiling::ROWS, Depth>;
+    using b_panel = panel_shape<real, tiling::COLUMNS, Depth>;
+    static constexpr int DEPTH = Depth, STAGES = Stages, RESIDENT = Resident;
+    static constexpr int STAGE_ELEMENTS = a_panel::ELEMENTS + b_panel::ELEMENTS;
+    static constexpr int SHARED_BYTES = std::max<int>(sizeof(real) * Stages * STAGE_ELEMENTS, tiling::SUMS_BYTES);
 };
 
-using small_tiles = tiling<1, 1, 8, 64, 4, 2>;
-using middle_tiles = tiling<2, 1, 2, 32, 4, 3>;
-using large_tiles = tiling<2, 2, 1, 32, 3, 3>;
-
-template <class Second> struct problem {
-    product_output<f32> out;
-    strided_factor a;
+template <class Format, class Second> struct problem {
+    product_output<Format> out;
+    strided_factor<typename Format::wide> a;
     Second b;
     int64_t k;
-    divisor tiles_down, tiles_across;
+    tile_order tiles;
 };
 
-template <class Tiles> DEVICE void add_step(warp_sums &sums, const float *stage, bool a_along, bool b_along) {
+template <class Tiles>
+DEVICE void add_step(typename Tiles::warp_sums &sums, const typename Tiles::real *stage, bool a_along, bool b_along) {
     int line = threadIdx.x % 32 / 4, term = Tiles::share() * TERMS_AT_ONCE + threadIdx.x % 4;
-    const float *a_panel = stage + Tiles::a_panel::place(a_along, Tiles::row() + line, term);
-    const float *b_panel =
-        stage + Tiles::a_panel::FLOATS + Tiles::b_panel::place(b_along, Tiles::column() + line, term);
+    const auto *a_panel = stage + Tiles::a_panel::place(a_along, Tiles::row() + line, term);
+    const auto *b_panel =
+        stage + Tiles::a_panel::ELEMENTS + Tiles::b_panel::place(b_along, Tiles::column() + line, term);
 #pragma unroll
     for (int first = 0; first < Tiles::DEPTH; first += Tiles::DEEP * TERMS_AT_ONCE) {
-        double b[WARP_SIDE / 8][2];
+        double b[WARP_COLUMNS / 8][2];
 #pragma unroll
-        for (int j = 0; j < WARP_SIDE / 4; j++)
+        for (int j = 0; j < WARP_COLUMNS / 4; j++)
             b[j / 2][j % 2] = b_panel[Tiles::b_panel::place(b_along, j / 2 * 8, first + j % 2 * 4)];
 #pragma unroll
-        for (int i = 0; i < WARP_SIDE / 16; i++) {
+        for (int i = 0; i < Tiles::WARP_ROWS / 16; i++) {
             double a[4];
 #pragma unroll
             for (int j = 0; j < 4; j++)
                 a[j] = a_panel[Tiles::a_panel::place(a_along, 16 * i + j % 2 * 8, first + j / 2 * 4)];
 #pragma unroll
-            for (int j = 0; j < WARP_SIDE / 8; j++)
+            for (int j = 0; j < WARP_COLUMNS / 8; j++)
                 multiply_add(sums[i][j], a, b[j]);
         }
     }
 }
 
-// The sums pass through shared memory as f32, where the shares are added in a fixed order.
-template <class Tiles>
-DEVICE void store(const warp_sums &sums, float *staged, const product_output<f32> &out, const offsets<4> &batch,
-                  int64_t first_row, int64_t first_column) {
-    constexpr int PITCH = Tiles::SUMS_PITCH, ACROSS = Tiles::COLUMNS / QUAD;
-    float *corner = staged + (Tiles::share() * Tiles::ROWS + Tiles::row() + threadIdx.x % 32 / 4) * PITCH +
-                    Tiles::column() + threadIdx.x % 4 * 2;
-#pragma unroll
-    for (int i = 0; i < WARP_SIDE / 8; i++)
-#pragma unroll
-        for (int j = 0; j < WARP_SIDE / 8; j++)
-            *aligned_as<float2>(corner + 8 * i * PITCH + 8 * j) =
-                make_float2(sums[i / 2][j][i % 2 * 2], sums[i / 2][j][i % 2 * 2 + 1]);
-    __syncthreads();
-
-    int column = threadIdx.x % ACROSS * QUAD;
-    auto places = out.locate_columns(batch, first_column + column);
-#pragma unroll 2
-    for (int row = threadIdx.x / ACROSS; row < at_most(Tiles::ROWS, out.m - first_row);
-         row += Tiles::THREADS / ACROSS) {
-        auto total = *aligned_as<quad<float>>(staged + row * PITCH + column);
-#pragma unroll
-        for (int share = 1; share < Tiles::DEEP; share++) {
-            auto part = *aligned_as<quad<float>>(staged + (share * Tiles::ROWS + row) * PITCH + column);
-#pragma unroll
-            for (int j = 0; j < QUAD; j++)
-                total.of[j] += part.of[j];
-        }
-        out.store_quad(batch, places, first_row + row, total);
-    }
-}
-
 template <class Tiles, class Second>
 __global__ void __launch_bounds__(Tiles::THREADS, Tiles::RESIDENT)
-    product(const __grid_constant__ problem<Second> work, int64_t first_tile) {
+    product(const __grid_constant__ problem<typename Tiles::format, Second> work, int64_t first_tile) {
     constexpr int DEPTH = Tiles::DEPTH, STAGES = Tiles::STAGES;
-    extern __shared__ __align__(16) float shared[];
-    division row = work.tiles_down.divide(first_tile + blockIdx.x), column = work.tiles_across.divide(row.quotient);
-    offsets<4> batch = work.out.batches.locate(column.quotient);
-    int64_t first_row = row.remainder * Tiles::ROWS, first_column = column.remainder * Tiles::COLUMNS;
-    strided_factor::reader<Tiles::ROWS, DEPTH, Tiles::THREADS> a(work.a, batch.of[PRODUCT_A], first_row);
+    using real = typename Tiles::real;
+    extern __shared__ uint4 memory[];
+    real *shared = aligned_as<real>(memory);
+    auto [matrix, first_row, first_column] = work.tiles.template locate<Tiles>(first_tile + blockIdx.x);
+    offsets<4> batch = work.out.batches.locate(matrix);
+    typename strided_factor<real>::template reader<Tiles::ROWS, DEPTH, Tiles::THREADS> a(work.a, batch.of[PRODUCT_A],
+                                                                                         first_row);
     typename Second::template reader<Tiles::COLUMNS, DEPTH, Tiles::THREADS> b(work.b, batch.of[PRODUCT_B],
                                                                               first_column);
 
     // The first rounds only fetch, and the last only add. A round with nothing to fetch has an empty group of copies.
-    warp_sums sums = {};
+    typename Tiles::warp_sums sums = {};
     int spent = 0;
 #pragma unroll 1
     for (int64_t fetched = 0; fetched < work.k + (STAGES - 1) * DEPTH; fetched += DEPTH) {
@@ -121,30 +79,26 @@ __global__ void __launch_bounds__(Tiles::THREADS, Tiles::RESIDENT)
         wait_for_copies<STAGES - 2>();
         __syncthreads();
         if (int terms = at_most(DEPTH, work.k - fetched)) {
-            a.fetch(work.a, shared + spent * Tiles::STAGE_FLOATS, terms);
-            b.fetch(work.b, shared + spent * Tiles::STAGE_FLOATS + Tiles::a_panel::FLOATS, terms);
+            a.fetch(work.a, shared + spent * Tiles::STAGE_ELEMENTS, terms);
+            b.fetch(work.b, shared + spent * Tiles::STAGE_ELEMENTS + Tiles::a_panel::ELEMENTS, terms);
         }
         commit_copies();
         spent = spent == STAGES - 1 ? 0 : spent + 1;
         if (fetched >= (STAGES - 1) * DEPTH)
-            add_step<Tiles>(sums, shared + spent * Tiles::STAGE_FLOATS, work.a.along_terms, work.b.along_terms);
+            add_step<Tiles>(sums, shared + spent * Tiles::STAGE_ELEMENTS, work.a.along_terms, work.b.along_terms);
     }
     __syncthreads();
-    store<Tiles>(sums, shared, work.out, batch, first_row, first_column);
-}
-
-template <class Tiles> int64_t count_tiles(const product_output<f32> &out) {
-    return out.batches.count * divide_up(out.m, Tiles::ROWS) * divide_up(out.n, Tiles::COLUMNS);
+    store_sums<Tiles>(sums, shared, work.out, batch, first_row, first_column);
 }
 
 // With `launches` false, it only makes sure that the card can run the kernel.
 template <class Tiles, class Second>
-assay_status multiply_in(const assay_call *call, problem<Second> work, bool launches, assay_error *error) {
+assay_status multiply_in(const assay_call *call, problem<typename Tiles::format, Second> work, bool launches,
+                         assay_error *error) {
     if (!launches)
         return require_hopper(product<Tiles, Second>, Tiles::SHARED_BYTES, error);
-    work.tiles_down = divisor_of(divide_up(work.out.m, Tiles::ROWS));
-    work.tiles_across = divisor_of(divide_up(work.out.n, Tiles::COLUMNS));
-    int64_t tiles = count_tiles<Tiles>(work.out);
+    work.tiles = tile_order_of<Tiles>(work.out);
+    int64_t tiles = work.tiles.count;
     for (int64_t first = 0; first < tiles; first += grid_of(tiles).x)
         product<Tiles>
             <<<grid_of(tiles - first), Tiles::THREADS, Tiles::SHARED_BYTES, static_cast<cudaStream_t>(call->stream)>>>(
@@ -152,22 +106,26 @@ assay_status multiply_in(const assay_call *call, problem<Second> work, bool laun
     return launch_status(call, error);
 }
 
-template <class Second>
-assay_status multiply(const assay_call *call, const problem<Second> &work, bool launches, assay_error *error) {
-    // With fewer tiles, too many multiprocessors would have a single one, or wait while others make a second.
-    int64_t enough = call->device->processors * 7 / 4;
-    if (count_tiles<large_tiles>(work.out) >= enough)
+template <class Format, class Second>
+assay_status multiply(const assay_call *call, const problem<Format, Second> &work, bool launches, assay_error *error) {
+    // A step of f64 has half the terms, in the same bytes.
+    constexpr int PACKED = 8 / sizeof(typename Format::wide);
+    using small_tiles = tiling<Format, 1, 1, 4 * PACKED, 32 * PACKED, 4, 4 - PACKED>;
+    using middle_tiles = tiling<Format, 2, 1, 2, 16 * PACKED, 4, 3>;
+    using large_tiles = tiling<Format, 2, 2, 1, 16 * PACKED, 3, 3>;
+    if (tile_order_of<large_tiles>(work.out).count >= enough_tiles(call))
         return multiply_in<large_tiles>(call, work, launches, error);
-    if (count_tiles<middle_tiles>(work.out) >= enough)
+    if (tile_order_of<middle_tiles>(work.out).count >= enough_tiles(call))
         return multiply_in<middle_tiles>(call, work, launches, error);
     return multiply_in<small_tiles>(call, work, launches, error);
 }
 
-assay_status matmul(const assay_call *call, bool launches, assay_error *error) {
+template <class Format> assay_status matmul(const assay_call *call, bool launches, assay_error *error) {
     matmul_geometry g = matmul_geometry_of(call);
-    problem<strided_factor> work = {matmul_output_of<f32>(call, g),
-                                    strided_factor_of(call->inputs[0], g.m, g.a.row, g.a.column),
-                                    strided_factor_of(call->inputs[1], g.n, g.b.column, g.b.row), g.k};
+    using real = typename Format::wide;
+    problem<Format, strided_factor<real>> work = {
+        matmul_output_of<Format>(call, g), strided_factor_of<real>(call->inputs[0], g.m, g.a.row, g.a.column),
+        strided_factor_of<real>(call->inputs[1], g.n, g.b.column, g.b.row), g.k};
     return multiply(call, work, launches, error);
 }
 
@@ -183,6 +141,8 @@ assay_status conv2d(const assay_call *call, bool launches, assay_error *error) {
     int64_t span = 0;
     for (int axis = 0; axis < x->ndim; axis++)
         span += std::max<int64_t>(x->shape[axis] - 1, 0) * std::abs(x->strides[axis]);
+    if (is_depthwise(call, conv))
+        return assay_fail(error, ASSAY_UNSUPPORTED, "it leaves depthwise filters to the portable kernel");
     if (terms.rank > 1)
         return assay_fail(error, ASSAY_UNSUPPORTED,
                           "it takes only filters whose weights are evenly spaced, in OIHW order");
@@ -196,19 +156,20 @@ assay_status conv2d(const assay_call *call, bool launches, assay_error *error) {
                              uint32_t(x->strides[1]),
                              factor_axis(conv.h, x->strides[2]),
                              factor_axis(conv.w, x->strides[3])};
-    problem<window_factor> work = {out, strided_factor_of(w, conv.filters, w->strides[0], innermost_stride(terms, 0)),
-                                   windows, nest_count(&terms)};
+    problem<f32, window_factor> work = {
+        out, strided_factor_of<float>(w, conv.filters, w->strides[0], innermost_stride(terms, 0)), windows,
+        nest_count(&terms)};
     return multiply(call, work, launches, error);
 }
 
 } // namespace
 
 assay_status prepare_widened_matmul(const assay_call *call, assay_plan *, assay_error *error) {
-    return matmul(call, false, error);
+    return (call->dtype == ASSAY_F64 ? matmul<f64> : matmul<f32>)(call, false, error);
 }
 
 assay_status run_widened_matmul(const assay_call *call, assay_error *error) {
-    return matmul(call, true, error);
+    return (call->dtype == ASSAY_F64 ? matmul<f64> : matmul<f32>)(call, true, error);
 }
 
 assay_status prepare_widened_conv2d(const assay_call *call, assay_plan *, assay_error *error) {

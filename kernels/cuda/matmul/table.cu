@@ -20,7 +20,9 @@ kernel_list matmul_kernels() {
     return {
         kernel<matmul_of_halves>("matmul", ASSAY_HALVES),
         {ASSAY_KERNEL("matmul", ASSAY_HALVES, run_ampere_matmul), .prepare = prepare_ampere_matmul},
-        {ASSAY_KERNEL("matmul", ASSAY_ONLY(ASSAY_F32), run_widened_matmul), .prepare = prepare_widened_matmul},
+        {ASSAY_KERNEL("matmul", ASSAY_ONLY(ASSAY_F64), run_doubles_matmul), .prepare = prepare_doubles_matmul},
+        {ASSAY_KERNEL("matmul", ASSAY_ONLY(ASSAY_F64) | ASSAY_ONLY(ASSAY_F32), run_widened_matmul),
+         .prepare = prepare_widened_matmul},
         kernel<grouped_matmul_of_halves>("grouped_matmul", ASSAY_HALVES),
         kernel<matmul_of_fp8>("scaled_matmul", ASSAY_ONLY(ASSAY_E4M3), &promoted_sums),
         kernel<matmul_of_int8>("scaled_matmul", ASSAY_ONLY(ASSAY_I8)),
