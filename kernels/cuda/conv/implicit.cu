@@ -1,0 +1,134 @@
+// conv2d of f16 and bf16 on Hopper's product: the windows of x by the filters, for each group. The copy engine reads
+// both with their channels last, and an operand that lies otherwise is first copied to the workspace.
+#include "convolutions.h"
+#include "cuda/matmul/product.cuh"
+#include "factors.cuh"
+#include "pixel_output.cuh"
+#include "repack.h"
+
+namespace {
+
+struct channel_terms {
+    using sum = float;
+    static constexpr int SPARE_REGISTERS = 0;
+    bool is_f16;
+
+    template <class Sums, class Ring> DEVICE void add_steps(Sums &sums, Ring &ring, const tile &at) const {
+        if (is_f16)
+            add_plain_steps<ASSAY_F16, true, true>(sums, ring, at.steps);
+        else
+            add_plain_steps<ASSAY_BF16, true, true>(sums, ring, at.steps);
+    }
+};
+
+// Where the first window starts, and how far before the image's end the last one does.
+int lower_corner(const window_axis &axis) {
+    return -axis.before;
+}
+
+int upper_corner(const window_axis &axis) {
+    return axis.after - (axis.window - 1) * axis.dilation;
+}
+
+// The map has 8 bits for a corner, and the instruction 8 for a tap.
+bool engine_can_walk(const window_axis &axis) {
+    return axis.stride <= 8 && axis.before <= 128 && std::abs(upper_corner(axis)) < 128 &&
+           (axis.window - 1) * axis.dilation < 256;
+}
+
+bool map_windows(CUtensorMap *map, const image_tensor &x, const conv_geometry &conv, int pixels) {
+    static const auto encode = driver_function<decltype(cuTensorMapEncodeIm2col)>("cuTensorMapEncodeIm2col");
+    const int64_t axes[] = {x.channels, x.width, x.height, x.images},
+                  given[] = {x.strides.x, x.strides.y, x.strides.image};
+    cuuint64_t extents[4], strides[3];
+    std::copy_n(axes, 4, extents);
+    for (int i = 0; i < 3; i++) {
+        if (axes[i + 1] > 1 && given[i] <= 0)
+            return false;
+        strides[i] = axes[i + 1] > 1 ? given[i] * sizeof(uint16_t) : 16;
+    }
+    const int lower[] = {lower_corner(conv.w), lower_corner(conv.h)},
+              upper[] = {upper_corner(conv.w), upper_corner(conv.h)};
+    const cuuint32_t steps[] = {1, cuuint32_t(conv.w.stride), cuuint32_t(conv.h.stride), 1};
+    return encode && x.strides.channel == 1 &&
+           encode(map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 4, const_cast<void *>(x.data), extents, strides, lower, upper,
+                  STEP_CHANNELS, pixels, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                  CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+}
+
+step_order order_of(const conv_geometry &conv) {
+    return {short_divisor_of(divide_up(conv.channels, STEP_CHANNELS)), short_divisor_of(conv.w.window)};
+}
+
+bool describe_windows(image_factor *factor, image_tensor x, const conv_geometry &conv, const tiling &cut,
+                      repacker *copies) {
+    // A step must not reach into the next group: zero weights would not cancel an infinity there.
+    bool needs_gaps = conv.groups > 1 && conv.channels % STEP_CHANNELS != 0;
+    if (needs_gaps || !map_windows(&factor->map, x, conv, cut.rows))
+        if (!copies->replace(&x, conv.groups, needs_gaps ? STEP_CHANNELS : 8) ||
+            !map_windows(&factor->map, x, conv, cut.rows))
+            return false;
+    factor->order = order_of(conv);
+    factor->h = short_axis_of(conv.h);
+    factor->w = short_axis_of(conv.w);
+    factor->output_height = short_divisor_of(conv.h.output);
+    factor->output_width = short_divisor_of(conv.w.output);
+    factor->group_channels = x.channels / conv.groups;
+    factor->bytes = cut.rows * LINE_BYTES;
+    return true;
+}
+
+bool describe_filters(filter_factor *factor, image_tensor w, const conv_geometry &conv, const tiling &cut,
+                      repacker *copies) {
+    // Lines past the last filter are left as they are.
+    int lines = cut.pair == 2 ? cut.columns : std::min<int64_t>(cut.columns, divide_up(conv.filters, 8) * 8);
+    *factor = {{}, order_of(conv), int(conv.filters), cut.pair, lines / cut.pair, lines * LINE_BYTES};
+    auto map = [&] {
+        return map_tensor(&factor->map, w.data, sizeof(uint16_t),
+                          {{w.channels, w.strides.channel, STEP_CHANNELS},
+                           {w.width, w.strides.x, 1},
+                           {w.height, w.strides.y, 1},
+                           {w.images, w.strides.image, factor->box_lines}});
+    };
+    return map() || (copies->replace(&w, 1, 8) && map());
+}
+
+assay_status convolve(const assay_call *call, assay_plan *plan, assay_error *error) {
+    conv_geometry conv = conv_geometry_of(call);
+    if (is_depthwise(call, conv))
+        return assay_fail(error, ASSAY_UNSUPPORTED, "it leaves depthwise filters to the portable kernel");
+    product<image_factor, filter_factor, channel_terms, pixel_output> work = {};
+    if (!is_short_convolution(call, conv) ||
+        !set_extents(&work.size, conv.batch * conv.h.output * conv.w.output, conv.filters,
+                     conv.h.window * conv.w.window * divide_up(conv.channels, STEP_CHANNELS), conv.groups))
+        return assay_fail(error, ASSAY_UNSUPPORTED, "it takes no empty or vast operand");
+    if (!engine_can_walk(conv.h) || !engine_can_walk(conv.w))
+        return assay_fail(error, ASSAY_UNSUPPORTED,
+                          "it takes strides up to 8, and windows and padding of under 128 pixels");
+    work.terms = {call->dtype == ASSAY_F16};
+    auto describe = [&] {
+        repacker copies = {plan ? nullptr : static_cast<char *>(call->workspace)};
+        if (!describe_filters(&work.b, image_tensor_of(call->inputs[1]), conv, work.cut, &copies) ||
+            !describe_windows(&work.a, image_tensor_of(call->inputs[0]), conv, work.cut, &copies))
+            return false;
+        work.out = pixel_output_of(call, work.size, work.cut);
+        work.follows_repack = copies.count > 0;
+        if (plan)
+            plan->workspace_bytes = copies.bytes;
+        else
+            copies.launch_copies(call->stream);
+        return true;
+    };
+    return multiply<tile_shape<2, 256, 1>, tile_shape<2, 192, 1>, tile_shape<2, 128, 2>, tile_shape<2, 64, 2>,
+                    tile_shape<1, 128, 2>, tile_shape<1, 64, 2>>(call, work, !plan, error, describe);
+}
+
+} // namespace
+
+assay_status prepare_implicit_conv2d(const assay_call *call, assay_plan *plan, assay_error *error) {
+    return convolve(call, plan, error);
+}
+
+assay_status run_implicit_conv2d(const assay_call *call, assay_error *error) {
+    return convolve(call, nullptr, error);
+}
