@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from backends import EVERY_OP, ROOT, Backend, op_of_case, ops_of_source
@@ -22,6 +23,7 @@ FIRST_CHUNK_COST = 100_000
 CASE_COST = 2_000  # in elements, for a case that has none
 SECONDS_TO_HANG = 1
 MOST_SECONDS_TO_HANG = 60
+LONGEST_CASE_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,11 @@ def check(build: Path, backend: Backend, device: str, lines: list[str], timeout:
     return Check(seconds, failure["case"], failure["status"])
 
 
+@cache
+def check_unchanged(build: Path, backend: Backend, device: str, line: str) -> Check:
+    return check(ROOT / build, backend, device, [line], LONGEST_CASE_SECONDS)
+
+
 class Trial:
     """One mutant against the cases of its backend."""
 
@@ -92,13 +99,13 @@ class Trial:
 
     def blames_mutant(self, tree: PrivateTree, device: str, result: Check) -> bool:
         """The unchanged kernel must pass the case, and a hang must not be the fault of a busy machine."""
-        lines = [result.failed_case]
-        unchanged = check(ROOT / self.build, self.backend, device, lines, MOST_SECONDS_TO_HANG)
+        unchanged = check_unchanged(self.build, self.backend, device, result.failed_case)
         if unchanged.failed_case:
             sys.exit(f"the unchanged kernel fails on {device}: {result.failed_case}")
         if result.status != "hang":
             return True
-        return bool(check(tree.build, self.backend, device, lines, 30 * unchanged.seconds).failed_case)
+        patience = min(30 * unchanged.seconds, MOST_SECONDS_TO_HANG + 5 * unchanged.seconds)
+        return bool(check(tree.build, self.backend, device, [result.failed_case], patience).failed_case)
 
     def first_failure(self, tree: PrivateTree, cases: list[Case], seconds: float) -> str:
         """Runs chunks of growing cost, since most mutants fail at once and each run has its start-up."""
