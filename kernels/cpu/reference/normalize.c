@@ -23,6 +23,7 @@ typedef struct summary {
     long double factor; // 1 / sqrt(variance + eps); NaN for a NaN row
     double magnitude;   // layernorm: the mean of |x|; rmsnorm: the sum of the finite squares
     double reach; // layernorm: how far from 0 rounding can take the normalised value of equal elements; else infinite
+    double overshoot; // how many times too large a kernel's factor may be, beside its roundings
     gradient_means means;
 } summary;
 
@@ -86,6 +87,13 @@ static summary summarise_layernorm(const row *self, double eps) {
                      .reach = least == most ? reach_of_equal_row(&self->x, least) : INFINITY};
 }
 
+// Where the spread is within the rounding of the mean, a running variance such as Welford's can come out as 0.
+static double overshoot_of(const row *self, const summary *whole, double eps) {
+    double roundoff = self->x.dtype == ASSAY_F64 ? 0x1p-53 : 0x1p-24;
+    bool may_vanish = self->variant.is_centred && whole->factor * whole->magnitude * roundoff >= 0.5 && eps > 0;
+    return may_vanish ? (double)(1 / (whole->factor * sqrt(eps))) : 1;
+}
+
 static summary summarise_rmsnorm(const row *self, double eps) {
     assay_value x[CHUNK];
     long double squares = 0, finite_squares = 0;
@@ -100,7 +108,7 @@ static summary summarise_rmsnorm(const row *self, double eps) {
 
 // How much the error of the mean magnifies a rounding.
 static double condition_of(const row *self, const summary *whole) {
-    return self->variant.is_centred ? (double)(1 + whole->factor * whole->magnitude) : 1;
+    return self->variant.is_centred ? (double)(1 + whole->factor * whole->magnitude) * whole->overshoot : 1;
 }
 
 // The scale of the error of a normalised value.
@@ -132,7 +140,9 @@ static gradient_means means_of(const row *self, const summary *whole) {
 static void summarise(const assay_call *call, int64_t number, void *into) {
     row self = row_at(call, number);
     summary *whole = into;
-    *whole = (self.variant.is_centred ? summarise_layernorm : summarise_rmsnorm)(&self, assay_real_of(call, "eps"));
+    double eps = assay_real_of(call, "eps");
+    *whole = (self.variant.is_centred ? summarise_layernorm : summarise_rmsnorm)(&self, eps);
+    whole->overshoot = overshoot_of(&self, whole, eps);
     if (self.variant.is_gradient)
         whole->means = means_of(&self, whole);
 }
@@ -151,12 +161,12 @@ static summary summary_of(const assay_call *call, int64_t number) {
     return whole;
 }
 
-static void set_layernorm(const summary *whole, double weight, double bias, const assay_truth *truth, int64_t i) {
+static void set_layernorm(const row *self, const summary *whole, double weight, double bias, const assay_truth *truth,
+                          int64_t i) {
     long double normal = (truth->value[i].real - whole->mean) * whole->factor;
     set_wide(truth, i, normal * weight + bias);
     if (isfinite(truth->value[i].real))
-        truth->scale[i] =
-            (double)(fabs(weight) * (1 + fabsl(normal)) * (1 + whole->factor * whole->magnitude) + fabs(bias));
+        truth->scale[i] = fabs(weight) * carried_by(self, whole, normal) + fabs(bias);
     truth->figures[0][i] = isinf(whole->reach) ? INFINITY : whole->reach * fabs(weight);
     truth->figures[1][i] = 2 * fabs(weight) + fabs(bias);
 }
@@ -179,7 +189,8 @@ static void evaluate_segment(const assay_call *call, const segment *part, const 
         if (isnan(whole.factor))
             truth->value[i].real = NAN;
         else if (self.variant.is_centred)
-            set_layernorm(&whole, real_or(&self.weight, position, 1), real_or(&self.bias, position, 0), truth, i);
+            set_layernorm(&self, &whole, real_or(&self.weight, position, 1), real_or(&self.bias, position, 0), truth,
+                          i);
         else
             set_rmsnorm(&whole, real_or(&self.weight, position, 1), truth, i);
     }
@@ -198,7 +209,7 @@ static void evaluate_grad_x(const assay_call *call, const segment *part, const a
         long double h = weighted_grad_at(&self, position), normal = normal_at(&self, &whole, position);
         double plain = (double)fabsl(h) + means->of_magnitudes, size = (double)fabsl(normal);
         set_wide(truth, i, whole.factor * (h - means->of_h - normal * means->of_h_n));
-        truth->scale[i] = (double)whole.factor *
+        truth->scale[i] = (double)whole.factor * whole.overshoot * whole.overshoot *
                           (condition_of(&self, &whole) * plain +
                            carried_by(&self, &whole, normal) * means->of_product_magnitudes + size * means->of_carried);
         truth->terms[i] = (double)self.x.length;
