@@ -58,14 +58,14 @@ def test_right_kernels_pass(assay, build):
     run = assay("check", "quick", "--untimed", "--plugin", plugin(build, "right"))
     assert run.status == 0, run.stdout
     assert passed_ops(run, "sequential") | passed_ops(run, "split") == set(score.RIGHT_OPS)
+    assert passed_ops(run, "truncating") >= {"sum", "matmul", "attention", "attention_backward", "scaled_matmul"}
 
 
 def test_a_running_variance_may_lose_a_spread_of_one_ulp(assay, build):
     line = "{layernorm,layernorm_backward} f32 x=3x2:values(10000,10000.001,10000.001,10000,1,2) eps=1e-12 fill=signed"
-    run = assay("check", "-e", line, "--plugin", plugin(build, "right"))
+    run = assay("check", "-e", line, "--plugin", plugin(build, "right"), "--backend", "sequential-fma")
     assert run.status == 0, run.stdout
     assert "layernorm" in passed_ops(run, "sequential-fma")
-    assert passed_ops(run, "truncating") >= {"sum", "matmul", "attention", "attention_backward", "scaled_matmul"}
 
 
 @pytest.mark.parametrize(
