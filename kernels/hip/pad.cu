@@ -122,12 +122,12 @@ bool find_loops(const assay_call *call, padding *plan) {
 }
 
 // Takes pairs of elements as one, or gives false if that would split or misalign any.
-bool join_pairs(padding *plan, const void *x, int64_t pair_bytes) {
+bool join_pairs(padding *plan, const void *out, const void *x, int64_t pair_bytes) {
     padded_loop &line = plan->loops[0];
     int64_t all = line.extent.value | line.before | line.inside;
     for (int i = 1; i < plan->rank; i++)
         all |= plan->loops[i].x_stride;
-    if (all % 2 != 0 || reinterpret_cast<uintptr_t>(x) % pair_bytes != 0)
+    if (all % 2 != 0 || (reinterpret_cast<uintptr_t>(out) | reinterpret_cast<uintptr_t>(x)) % pair_bytes != 0)
         return false;
     line = {divisor_of(line.extent.value / 2), line.before / 2, line.inside / 2, 1};
     for (int i = 1; i < plan->rank; i++)
@@ -143,7 +143,7 @@ bool pad_in_one_pass(const assay_call *call) {
     if (assay_element_count(x) == 0 || !find_loops(call, &plan) || plan.loops[0].x_stride != 1 ||
         plan.loops[0].extent.value * bytes < VECTOR_BYTES)
         return false;
-    while (bytes < 8 && join_pairs(&plan, x->data, 2 * bytes))
+    while (bytes < 8 && join_pairs(&plan, out->data, x->data, 2 * bytes))
         bytes *= 2;
     with_bits(bytes, [&](auto zero) {
         using bits = decltype(zero);
