@@ -2,7 +2,7 @@
 #ifndef KERNELS_HIP_CODES_H
 #define KERNELS_HIP_CODES_H
 
-#include "nest.h"
+#include "small_nest.h"
 
 // The code of -0 is the one NaN.
 template <int fraction_bits, int bias> struct fnuz_format : float8_format<fraction_bits, bias, 0x7f> {
@@ -124,16 +124,14 @@ struct matrix {
     assay_dtype dtype;
     int64_t rows, columns, row, column;
 
-    DEVICE float inlined_at(int64_t i, int64_t j) const {
+    // Not inlined, as it is a long switch that kernels use in many places.
+    __device__ __attribute__((noinline)) float at(int64_t i, int64_t j) const {
         float value = 0;
         with_any_format(dtype, [&](auto format) {
             value = decltype(format)::widen(load_bits<decltype(format)>(data, i * row + j * column));
         });
         return value;
     }
-
-    // A call, as that is a long switch which kernels use in many places.
-    __device__ __attribute__((noinline)) float at(int64_t i, int64_t j) const { return inlined_at(i, j); }
 
     DEVICE float at_or(int64_t i, int64_t j, float otherwise) const { return data ? at(i, j) : otherwise; }
 
@@ -158,10 +156,14 @@ inline matrix matrix_of(const DLTensor *tensor) {
             broadcast_stride(tensor, 1)};
 }
 
-// Whether each row is whole runs of so many elements, which can each move in aligned vectors.
+inline bool is_small(const matrix &x) {
+    return is_small(loop_nest{2, {x.rows, x.columns}, {{x.row, x.column}}});
+}
+
+// Whether it is small, and each row is whole runs of so many elements, which can each move in aligned vectors.
 inline bool has_aligned_runs(const matrix &x, int run) {
     int run_bytes = run * assay_format_of(x.dtype)->dlpack.bits / 8;
-    return x.column == 1 && x.columns % run == 0 && x.row % run == 0 &&
+    return is_small(x) && x.column == 1 && x.columns % run == 0 && x.row % run == 0 &&
            reinterpret_cast<uintptr_t>(x.data) % std::min(run_bytes, 16) == 0;
 }
 
@@ -178,8 +180,11 @@ struct quantised {
 
 inline quantised quantised_of(const assay_call *call, const char *block, const DLTensor *codes, const DLTensor *scales,
                               const DLTensor *zeros) {
-    return {matrix_of(codes), matrix_of(scales), matrix_of(zeros), divisor_of(assay_integer_of(call, block, 0)),
-            divisor_of(assay_integer_of(call, block, 1))};
+    matrix whole = matrix_of(codes);
+    // A block that is larger than the matrix is cut to it, so that no product of extents overflows.
+    return {whole, matrix_of(scales), matrix_of(zeros),
+            divisor_of(std::min(assay_integer_of(call, block, 0), whole.rows)),
+            divisor_of(std::min(assay_integer_of(call, block, 1), whole.columns))};
 }
 
 #endif

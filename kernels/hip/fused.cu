@@ -6,10 +6,10 @@
 // keeps more bytes in flight, and halves the cost of decoding. A chain of arithmetic has a smaller one still, without
 // the stack and the functions, whose registers would cost a resident block.
 #include "common/fusion.h"
-#include "nest.h"
 #include "operations.h"
 #include "ops.h"
 #include "pack.h"
+#include "small_nest.h"
 
 namespace {
 
@@ -24,22 +24,30 @@ template <class Bits, int inputs> struct fused_operands {
     int64_t plain_packs; // the first ones, which are whole, aligned and at the same offset in every operand
     divisor packs_in_line, extent[ASSAY_MAX_RANK - 1]; // innermost first
     int64_t step[1 + inputs], stride[ASSAY_MAX_RANK - 1][1 + inputs];
+    bool is_small;
+
+    template <class Index, int operands> DEVICE int locate_as(Index number, int64_t (&found)[operands]) const {
+        auto place = divide(packs_in_line, smaller(number, Index(packs) - 1));
+        Index first = place.remainder * width, offset[operands];
+#pragma unroll
+        for (int i = 0; i < operands; i++)
+            offset[i] = first * Index(step[i]);
+#pragma unroll 1
+        for (int loop = 0; loop < outer_loops; loop++) {
+            place = divide(extent[loop], place.quotient);
+#pragma unroll
+            for (int i = 0; i < operands; i++)
+                offset[i] += place.remainder * Index(stride[loop][i]);
+        }
+#pragma unroll
+        for (int i = 0; i < operands; i++)
+            found[i] = offset[i];
+        return number < Index(packs) ? at_most(width, Index(length) - first) : 0;
+    }
 
     // Finds a pack in the first few operands, and returns how many elements it has.
     template <int operands> DEVICE int locate(int64_t number, int64_t (&offset)[operands]) const {
-        division place = packs_in_line.divide(number);
-        int64_t first = place.remainder * width;
-#pragma unroll
-        for (int i = 0; i < operands; i++)
-            offset[i] = first * step[i];
-#pragma unroll 1
-        for (int loop = 0; loop < outer_loops; loop++) {
-            place = extent[loop].divide(place.quotient);
-#pragma unroll
-            for (int i = 0; i < operands; i++)
-                offset[i] += place.remainder * stride[loop][i];
-        }
-        return number < packs ? at_most(width, length - first) : 0;
+        return is_small ? locate_as(static_cast<int>(number), offset) : locate_as(number, offset);
     }
 
     DEVICE void load_plain(int64_t number, pack<Bits> (&loaded)[inputs]) const {
@@ -55,7 +63,7 @@ template <class Bits, int inputs> struct fused_operands {
 #pragma unroll
         for (int i = 0; i < inputs; i++)
             if (i < input_count)
-                loaded[i] = pack<Bits>::load(data[1 + i] + offset[1 + i], step[1 + i], count);
+                loaded[i] = pack<Bits>::load_any(data[1 + i] + offset[1 + i], step[1 + i], count);
     }
 
     DEVICE void store(int64_t number, pack<Bits> values) const {
@@ -81,7 +89,7 @@ template <class Stored, int most_inputs, int stack_places> struct machine {
     using bits = typename format::bits;
     using wide = typename format::wide;
     static constexpr int inputs = most_inputs, places = stack_places, width = full_width<bits>;
-    static constexpr int slots = inputs <= FEW_INPUTS && width <= 4 ? 2 : 1;
+    static constexpr int slots = inputs <= FEW_INPUTS && (width <= 4 || !places) ? 2 : 1;
     using values = lanes<wide, slots * width>;
 
     pack<bits> loaded[slots][inputs];
@@ -175,11 +183,13 @@ template <class Bits, int inputs> fused_operands<Bits, inputs> operands_of(const
         made.packs *= layout.extent[loop];
     }
     bool plain = layout.rank == 1;
+    made.is_small = true;
     for (int i = 0; i <= layout.input_count; i++) {
         made.data[i] = data_of<Bits>(layout.operands[i]);
         made.step[i] = layout.stride[i][made.outer_loops];
         for (int loop = 0; loop < made.outer_loops; loop++)
             made.stride[loop][i] = layout.stride[i][made.outer_loops - 1 - loop];
+        made.is_small = made.is_small && is_small(nest_of_axes(layout.operands[i]));
         plain = plain && made.step[i] == 1 && reinterpret_cast<uintptr_t>(made.data[i]) % VECTOR_BYTES == 0;
     }
     made.plain_packs = plain ? made.length / made.width : 0;

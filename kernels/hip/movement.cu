@@ -68,7 +68,7 @@ void roll_axes(const assay_call *call, const assay_attribute *axes) {
 } // namespace
 
 void copy_view(void *stream, const view &to, const view &from) {
-    if (to.element_bytes() <= 2 && copy_transposed(stream, to, from))
+    if (copy_transposed(stream, to, from))
         return;
     with_bits(to.element_bytes(), [&](auto zero) {
         using bits = decltype(zero);

@@ -36,6 +36,16 @@ struct alignas(width < full_width<Bits> ? width * sizeof(Bits) : VECTOR_BYTES) p
         return gather(first, step, count, filler);
     }
 
+    // The same, with short ways for a broadcast element and for neighbours off a boundary. It may leave other values
+    // than 0 from `count` on.
+    static DEVICE pack load_any(const Bits *first, int64_t step, int count) {
+        if (is_vector(first, step, count))
+            return *aligned_as<pack>(first);
+        if (step == 0 && count > 0)
+            return gather(first, 0, width);
+        return step == 1 && count == width ? gather(first, 1, width) : gather(first, step, count);
+    }
+
     static DEVICE pack gather(const Bits *first, int64_t step, int count, Bits filler = 0) {
         pack loaded = {};
 #pragma unroll
@@ -44,11 +54,20 @@ struct alignas(width < full_width<Bits> ? width * sizeof(Bits) : VECTOR_BYTES) p
         return loaded;
     }
 
-    DEVICE void store(Bits *first, int64_t step, int count) const {
-        if (is_vector(first, step, count)) {
+    // These two store to global memory, and the first to an address that is aligned.
+    DEVICE void store_whole(Bits *first) const {
+        if constexpr (sizeof words < VECTOR_BYTES) {
             *aligned_as<pack>(first) = *this;
-            return;
+        } else {
+#pragma unroll
+            for (int i = 0; i < width; i += full_width<Bits>)
+                store_vector(first + i, words + i / per_word);
         }
+    }
+
+    DEVICE void store(Bits *first, int64_t step, int count) const {
+        if (is_vector(first, step, count))
+            return store_whole(first);
 #pragma unroll
         for (int i = 0; i < width; i++)
             if (i < count)

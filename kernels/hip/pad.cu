@@ -3,6 +3,7 @@
 #include "any_cast.h"
 #include "ops.h"
 #include "pack.h"
+#include "small_nest.h"
 #include "view.h"
 
 namespace {
@@ -12,26 +13,26 @@ constexpr int SLOTS = 2;
 // One loop over the output. x has `inside` of its visits, from `before` on.
 struct padded_loop {
     divisor extent;
-    int64_t before, inside, x_stride;
+    int before, inside, x_stride;
 };
 
 struct padding {
     int rank;
     padded_loop loops[ASSAY_MAX_RANK]; // innermost first: that one is a line
-    int64_t count;
+    int count;
     dtype_pair cast;
     double value;
 
     // Where a line starts in x, or false if it is all border.
-    DEVICE bool find_line(int64_t line, int64_t &offset) const {
+    DEVICE bool find_line(int line, int &offset) const {
         bool is_inside = true;
         offset = 0;
 #pragma unroll 1
         for (int i = 1; i < rank; i++) {
-            division split = loops[i].extent.divide(line);
-            int64_t place = split.remainder - loops[i].before;
+            small_division split = divide(loops[i].extent, line);
+            int place = split.remainder - loops[i].before;
             is_inside = is_inside && place >= 0 && place < loops[i].inside;
-            offset += place * loops[i].x_stride;
+            offset += is_inside ? place * loops[i].x_stride : 0;
             line = split.quotient;
         }
         return is_inside && line == 0;
@@ -39,6 +40,8 @@ struct padding {
 
     // The value in the output's dtype, repeated.
     DEVICE uint64_t border() const {
+        if (f64::narrow(value) == 0)
+            return 0;
         uint64_t bits = change_kind(cast, f64::narrow(value));
         with_first_format(cast.to, [&](auto format) {
             using Format = decltype(format);
@@ -51,13 +54,13 @@ struct padding {
 
 // The elements of a pack that come from one line of x: a bit for each, and the offset that the pack's first would have.
 struct stretch {
-    int64_t offset;
+    int offset;
     unsigned elements;
 };
 
-DEVICE stretch stretch_of(const padding &plan, int64_t line, int64_t column, int width) {
+DEVICE stretch stretch_of(const padding &plan, int line, int column, int width) {
     stretch found = {};
-    int64_t first = column - plan.loops[0].before;
+    int first = column - plan.loops[0].before;
     int begin = at_most(width, -first), end = at_most(width, plan.loops[0].inside - first);
     if (begin < end && plan.find_line(line, found.offset))
         found.elements = (1U << end) - (1U << begin);
@@ -66,27 +69,28 @@ DEVICE stretch stretch_of(const padding &plan, int64_t line, int64_t column, int
 }
 
 // A line is no shorter than a pack, so a pack meets two at most. All loads start before any is waited for.
-template <class Bits> __global__ void __launch_bounds__(BLOCK) pad_kernel(padding plan, Bits *out, const Bits *x) {
+template <class Bits>
+__global__ void __launch_bounds__(BLOCK) pad_kernel(padding plan, int blocks, Bits *out, const Bits *x) {
     constexpr int width = full_width<Bits>;
     const divisor &length = plan.loops[0].extent;
     auto border = static_cast<Bits>(plan.border());
-    for (int64_t own = (int64_t{blockIdx.x} * SLOTS * BLOCK + threadIdx.x) * width; own < plan.count;
-         own += SLOTS * threads_in_grid() * width) {
+    for (int block = blockIdx.x; block < blocks; block += gridDim.x) {
+        int own = (block * SLOTS * BLOCK + threadIdx.x) * width;
         Bits elements[SLOTS][width];
 #pragma unroll
         for (int slot = 0; slot < SLOTS; slot++) {
-            division at = length.divide(own + slot * BLOCK * width);
+            small_division at = divide(length, own + slot * BLOCK * width);
             stretch head = stretch_of(plan, at.quotient, at.remainder, width);
-            stretch tail = stretch_of(plan, at.quotient + 1, at.remainder - length.value, width);
+            stretch tail = stretch_of(plan, at.quotient + 1, at.remainder - int(length.value), width);
 #pragma unroll
             for (int i = 0; i < width; i++) {
-                const Bits *source = head.elements >> i & 1 ? x + head.offset : x + tail.offset;
-                elements[slot][i] = (head.elements | tail.elements) >> i & 1 ? source[i] : border;
+                Bits element = head.elements >> i & 1 ? (x + head.offset)[i] : border;
+                elements[slot][i] = tail.elements >> i & 1 ? (x + tail.offset)[i] : element;
             }
         }
 #pragma unroll
         for (int slot = 0; slot < SLOTS; slot++) {
-            int64_t first = own + slot * BLOCK * width;
+            int first = own + slot * BLOCK * width;
             pack<Bits> values = {};
 #pragma unroll
             for (int i = 0; i < width; i++)
@@ -106,7 +110,7 @@ bool find_loops(const assay_call *call, padding *plan) {
             axis++;
         if (axis == out->ndim)
             return false;
-        int64_t joined = 1, x_stride = x->strides[axis];
+        int joined = 1, x_stride = x->shape[axis] > 1 ? int(x->strides[axis]) : 1;
         const padded_loop *last = plan->rank ? &plan->loops[plan->rank - 1] : nullptr;
         if (last && last->inside == last->extent.value && last->inside * last->x_stride == x_stride) {
             joined = last->inside;
@@ -114,7 +118,7 @@ bool find_loops(const assay_call *call, padding *plan) {
             plan->rank--;
         }
         plan->loops[plan->rank++] = {divisor_of(out->shape[axis] * joined),
-                                     assay_integer_of(call, "before", axis) * joined, x->shape[axis] * joined,
+                                     int(assay_integer_of(call, "before", axis)) * joined, int(x->shape[axis]) * joined,
                                      x_stride};
         plan->count *= out->shape[axis];
     }
@@ -140,15 +144,16 @@ bool pad_in_one_pass(const assay_call *call) {
     const DLTensor *out = call->outputs[0], *x = call->inputs[0];
     padding plan = {0, {}, 0, dtype_pair_of(call->dtype, ASSAY_F64), assay_real_of(call, "value")};
     int64_t bytes = assay_element_bytes(out);
-    if (assay_element_count(x) == 0 || !find_loops(call, &plan) || plan.loops[0].x_stride != 1 ||
-        plan.loops[0].extent.value * bytes < VECTOR_BYTES)
+    if (assay_element_count(x) == 0 || !is_small(nest_of_axes(x)) || !is_small(nest_of_axes(out)) ||
+        !find_loops(call, &plan) || plan.loops[0].x_stride != 1 || plan.loops[0].extent.value * bytes < VECTOR_BYTES)
         return false;
     while (bytes < 8 && join_pairs(&plan, out->data, x->data, 2 * bytes))
         bytes *= 2;
     with_bits(bytes, [&](auto zero) {
         using bits = decltype(zero);
-        launch(call->stream, pad_kernel<bits>, grid_of(divide_up(plan.count, SLOTS * BLOCK * full_width<bits>)), BLOCK,
-               plan, data_of<bits>(out), data_of<bits>(x));
+        int blocks = static_cast<int>(divide_up(plan.count, SLOTS * BLOCK * full_width<bits>));
+        launch(call->stream, pad_kernel<bits>, grid_of(blocks), BLOCK, plan, blocks, data_of<bits>(out),
+               data_of<bits>(x));
     });
     return true;
 }

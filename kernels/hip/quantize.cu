@@ -18,7 +18,7 @@ __global__ void __launch_bounds__(BLOCK) scale_kernel(quantising plan, teams tea
             largest = larger(largest, fabsf(plan.x.at(top + i / width, left + i % width)));
         largest = team.reduce(largest, [](float a, float b) { return larger(a, b); });
         if (team.number(block) < count && team.member() == 0)
-            scales.set(place.quotient, place.remainder, plan.scale_for(largest, plan.tensor_scale.at_or(0, 0, 1)));
+            scales.set(place.quotient, place.remainder, plan.scale_for(largest, plan.whole()));
     }
 }
 
@@ -30,7 +30,7 @@ __global__ void __launch_bounds__(BLOCK) code_kernel(quantising plan, divisor co
             division at = columns.divide(i);
             float scale = out.scales.at(out.block_rows.divide(at.quotient).quotient,
                                         out.block_columns.divide(at.remainder).quotient) *
-                          plan.tensor_scale.at_or(0, 0, 1);
+                          plan.whole().value;
             float code =
                 scale > 0 ? fmaxf(-plan.highest, fminf(plan.x.at(at.quotient, at.remainder) / scale, plan.highest)) : 0;
             out.codes.set(at.quotient, at.remainder, plan.has_whole_codes ? rintf(code) : code);
@@ -40,14 +40,11 @@ __global__ void __launch_bounds__(BLOCK) code_kernel(quantising plan, divisor co
 quantising plan_of(const assay_call *call) {
     quantised out = quantised_of(call, "block", call->outputs[0], call->outputs[1], nullptr);
     matrix x = matrix_of(call->inputs[0]);
-    // A block that is larger than the matrix is cut to it, so that no product of extents overflows.
-    out.block_rows = divisor_of(std::min(out.block_rows.value, x.rows));
-    out.block_columns = divisor_of(std::min(out.block_columns.value, x.columns));
     const assay_format *codes = assay_format_of(out.codes.dtype), *scales = assay_format_of(out.scales.dtype);
     const char *rule = assay_text_of(call, "rounding");
     return {out,
             x,
-            matrix_of(call->inputs[1]),
+            call->inputs[1] ? static_cast<const float *>(call->inputs[1]->data) : nullptr,
             strcmp(rule, "up") == 0      ? rounding::up
             : strcmp(rule, "floor") == 0 ? rounding::floor
                                          : rounding::nearest,

@@ -12,9 +12,15 @@ DEVICE double power_below(double value) {
     return same_bits<double>(same_bits<uint64_t>(value) & 0x7ff0000000000000);
 }
 
+struct tensor_factor {
+    float value;
+    double reciprocal;
+};
+
 struct quantising {
     quantised out;
-    matrix x, tensor_scale;
+    matrix x;
+    const float *tensor_scale; // may be NULL
     rounding rule;
     float eps;
     float highest, highest_scale;        // of the codes' dtype, and of the scales'
@@ -22,11 +28,15 @@ struct quantising {
     double scale_ulp, least_normal_scale;
     bool has_whole_codes;
 
-    // Before it is rounded to the nearest of its dtype. `whole` is the tensor's scale.
-    DEVICE float scale_for(float largest, float whole) const {
-        double wanted = larger(largest, eps);
-        if (tensor_scale.data)
-            wanted /= whole;
+    DEVICE tensor_factor whole() const {
+        if (!tensor_scale)
+            return {1, 1};
+        return {*tensor_scale, 1 / double{*tensor_scale}};
+    }
+
+    // Before it is rounded to the nearest of its dtype.
+    DEVICE float scale_for(float largest, tensor_factor whole) const {
+        double wanted = larger(largest, eps) * whole.reciprocal;
         double scale = wanted * over_highest;
         if (!(wanted > 0 && wanted < INFINITY))
             return wanted;

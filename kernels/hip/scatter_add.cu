@@ -86,17 +86,17 @@ template <class Format, class Bits = typename Format::bits, int width = full_wid
 __global__ void __launch_bounds__(BLOCK) sum_lists_kernel(packed_nest<4, width> nest, lists linked, bool by_entries,
                                                           Bits *out, const Bits *x, const Bits *updates) {
     for (int64_t number = thread_in_grid(); number < nest.packs; number += threads_in_grid()) {
-        span<4> where = nest.find(number);
+        span<4> where = nest.is_small ? nest.template find<int>(number) : nest.find(number);
         int64_t job = where.offset[JOB], row = by_entries ? linked.row_of(job) : job;
+        auto load = [&](const Bits *data, int operand) {
+            return pack<Bits>::load(data + where.offset[operand], nest.step[operand], where.count);
+        };
+        pack<Bits> own = load(x + (row - job) * linked.x_stride, X);
         pack<uint32_t, LISTS> heads = aligned_as<pack<uint32_t, LISTS>>(linked.heads)[row];
         uint32_t(&entries)[LISTS] = heads.words;
         auto least = [&] { return smaller(smaller(entries[0], entries[1]), smaller(entries[2], entries[3])); };
         if (by_entries && least() != job)
             continue;
-        auto load = [&](const Bits *data, int operand) {
-            return pack<Bits>::load(data + where.offset[operand], nest.step[operand], where.count);
-        };
-        pack<Bits> own = load(x + (row - job) * linked.x_stride, X);
         // Adding -0 changes nothing, not even the sign of a zero.
         lanes<typename Format::wide, width> sums;
 #pragma unroll
@@ -104,15 +104,19 @@ __global__ void __launch_bounds__(BLOCK) sum_lists_kernel(packed_nest<4, width> 
             sum = negated(typename Format::wide{0});
         while (least() != NO_ENTRY) {
             pack<Bits> terms[LISTS];
-#pragma unroll
-            for (int list = 0; list < LISTS; list++)
-                if (entries[list] != NO_ENTRY)
-                    terms[list] = load(updates + entries[list] * linked.update_step, UPDATES);
+            uint32_t next[LISTS];
 #pragma unroll
             for (int list = 0; list < LISTS; list++) {
                 if (entries[list] == NO_ENTRY)
                     continue;
-                entries[list] = linked.next[entries[list]];
+                next[list] = linked.next[entries[list]];
+                terms[list] = load(updates + entries[list] * linked.update_step, UPDATES);
+            }
+#pragma unroll
+            for (int list = 0; list < LISTS; list++) {
+                if (entries[list] == NO_ENTRY)
+                    continue;
+                entries[list] = next[list];
 #pragma unroll
                 for (int i = 0; i < width; i++)
                     sums.of[i] = plus(sums.of[i], Format::widen(terms[list].get(i)));

@@ -7,8 +7,8 @@
 #ifndef KERNELS_HIP_SWEEP_H
 #define KERNELS_HIP_SWEEP_H
 
-#include "nest.h"
 #include "pack.h"
+#include "small_nest.h"
 
 constexpr int TILE_LINES = 32, TILE_PACKS = BLOCK / TILE_LINES;
 
@@ -25,24 +25,26 @@ template <int operands, int width> struct packed_nest {
     divisor packs_in_line;
     int64_t packs;
     int phase, phase_mask; // where lines start off a vector boundary of operand 0, a short first pack gets there
+    bool is_small;
 
-    // Past the end of the line, or of the nest, the span is empty.
-    DEVICE span<operands> at(int64_t line, const offsets<operands> &start, int64_t pack_in_line) const {
-        int64_t first = pack_in_line * width - ((phase + start.of[0]) & phase_mask);
+    // Past the end of the line, or of the nest, the span is empty. It counts in the type of the offsets.
+    template <class Offsets> DEVICE span<operands> at(int64_t line, const Offsets &start, int64_t pack_in_line) const {
+        using Index = std::decay_t<decltype(start.of[0])>;
+        Index first = Index(pack_in_line) * width - ((phase + start.of[0]) & phase_mask);
         int skipped = first < 0 ? static_cast<int>(-first) : 0;
         first += skipped;
         span<operands> found;
-        found.count = line < lines.count ? at_most(width - skipped, length - first) : 0;
+        found.count = Index(line) < Index(lines.count) ? at_most(width - skipped, Index(length) - first) : 0;
         found.position = line * length + first;
 #pragma unroll
         for (int operand = 0; operand < operands; operand++)
-            found.offset[operand] = start.of[operand] + first * step[operand];
+            found.offset[operand] = start.of[operand] + first * Index(step[operand]);
         return found;
     }
 
-    DEVICE span<operands> find(int64_t number) const {
-        division place = packs_in_line.divide(number);
-        return at(place.quotient, lines.locate(place.quotient), place.remainder);
+    template <class Index = int64_t> DEVICE span<operands> find(std::common_type_t<Index> number) const {
+        auto place = divide(packs_in_line, number);
+        return at(place.quotient, locate(lines, place.quotient), place.remainder);
     }
 };
 
@@ -50,6 +52,7 @@ template <int operands, int width> struct packed_nest {
 template <int operands, int width>
 packed_nest<operands, width> packed_nest_of(loop_nest nest, bool single_elements = false) {
     packed_nest<operands, width> made = {};
+    made.is_small = is_small(nest);
     made.length = 1;
     if (!single_elements && nest.rank > 0) {
         made.length = nest.extent[--nest.rank];
@@ -69,19 +72,28 @@ template <int operands, int width> struct sweep {
     divisor across; // that half, in packs or in tiles
     int64_t blocks;
 
+    // False for a thread that has none.
+    template <class Index> DEVICE bool find_spans(Index block, span<operands> (&spans)[2]) const {
+        int thread = threadIdx.x;
+        auto [line, first_pack] = divide(across, tiled ? block : block * BLOCK + thread);
+        if (tiled) {
+            line = line * TILE_LINES + thread / 4 % TILE_LINES;
+            first_pack = first_pack * TILE_PACKS + thread / (4 * TILE_LINES) * 4 + thread % 4;
+        }
+        if (line >= Index(nest.lines.count) || first_pack >= Index(half))
+            return false;
+        auto start = locate(nest.lines, line);
+        spans[0] = nest.at(line, start, first_pack);
+        spans[1] = nest.at(line, start, first_pack + half);
+        return true;
+    }
+
     // Calls `load(span)` for both of a thread's packs, then `finish(span, loaded)` for each that has elements.
     template <class Load, class Finish> DEVICE void run(Load load, Finish finish) const {
         for (int64_t block = blockIdx.x; block < blocks; block += gridDim.x) {
-            division place = across.divide(tiled ? block : block * BLOCK + threadIdx.x);
-            int64_t line = place.quotient, first_pack = place.remainder;
-            if (tiled) {
-                line = line * TILE_LINES + threadIdx.x / 4 % TILE_LINES;
-                first_pack = first_pack * TILE_PACKS + threadIdx.x / (4 * TILE_LINES) * 4 + threadIdx.x % 4;
-            }
-            if (line >= nest.lines.count || first_pack >= half)
+            span<operands> spans[2];
+            if (!(nest.is_small ? find_spans(static_cast<int>(block), spans) : find_spans(block, spans)))
                 continue;
-            offsets<operands> start = nest.lines.locate(line);
-            span<operands> spans[] = {nest.at(line, start, first_pack), nest.at(line, start, first_pack + half)};
             decltype(load(spans[0])) loaded[] = {load(spans[0]), load(spans[1])};
 #pragma unroll
             for (int slot = 0; slot < 2; slot++)
@@ -92,7 +104,7 @@ template <int operands, int width> struct sweep {
 
     template <class Bits>
     DEVICE pack<Bits, width> load(const Bits *data, int operand, const span<operands> &where) const {
-        return pack<Bits, width>::load(data + where.offset[operand], nest.step[operand], where.count);
+        return pack<Bits, width>::load_any(data + where.offset[operand], nest.step[operand], where.count);
     }
 
     template <class Bits> DEVICE void store(Bits *out, const span<operands> &where, pack<Bits, width> values) const {
@@ -113,14 +125,6 @@ inline bool bring_crossing_loop_inwards(loop_nest *nest) {
     return false;
 }
 
-// Whether any line of operand 0 starts off the boundary of a pack.
-inline bool has_lines_off_boundary(const loop_nest &loops, const void *out, int64_t out_bytes, int width) {
-    bool is_off = reinterpret_cast<uintptr_t>(out) / out_bytes % width != 0;
-    for (int loop = 0; loop < loops.rank - 1; loop++)
-        is_off = is_off || loops.stride[0][loop] % width != 0;
-    return is_off;
-}
-
 template <int operands, int width>
 sweep<operands, width> sweep_of(loop_nest loops, const void *out, int64_t out_bytes, bool single_elements = false) {
     bool crossed = !single_elements && bring_crossing_loop_inwards(&loops);
@@ -128,7 +132,8 @@ sweep<operands, width> sweep_of(loop_nest loops, const void *out, int64_t out_by
     packed_nest<operands, width> &nest = made.nest;
 
     nest.phase = static_cast<int>(reinterpret_cast<uintptr_t>(out) / out_bytes % width);
-    if (has_lines_off_boundary(loops, out, out_bytes, width) && nest.step[0] == 1 && nest.length >= 8 * width)
+    if (!has_aligned_lines(loops, 0, loops.rank - 1, out, out_bytes, width) && nest.step[0] == 1 &&
+        nest.length >= 8 * width)
         nest.phase_mask = width - 1;
 
     made.half = divide_up(nest.length + nest.phase_mask, 2 * width);
