@@ -15,9 +15,10 @@ static bool is_printable(int code) {
     return xmlIsCharQ(code) && code != '\r' && (code < 0x7F || code > 0x9F);
 }
 
-// Older versions of libxml2 also decode a character that is written in more bytes than it needs.
-static bool is_shortest(int code, int length) {
-    return length == 1 + (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+// Older versions of libxml2 also decode a character that starts with a continuation byte, or has more bytes than it
+// needs.
+static bool is_well_formed(const char *bytes, int code, int length) {
+    return (*bytes & 0xC0) != 0x80 && length == 1 + (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
 }
 
 static char *keep_only(const char *bytes, bool (*keeps)(int code)) {
@@ -27,7 +28,7 @@ static char *keep_only(const char *bytes, bool (*keeps)(int code)) {
     while (*bytes) {
         int length = LONGEST_CHARACTER;
         int code = xmlGetUTF8Char((const xmlChar *)bytes, &length);
-        bool is_kept = keeps(code) && is_shortest(code, length);
+        bool is_kept = keeps(code) && is_well_formed(bytes, code, length);
         end = mempcpy(end, is_kept ? bytes : REPLACEMENT, is_kept ? length : REPLACEMENT_BYTES);
         bytes += code < 0 ? 1 : length;
     }
