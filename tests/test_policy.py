@@ -1,12 +1,14 @@
 """--policy holds a card and its node to what a site ordered."""
 
 import re
+from dataclasses import replace
 
 import pytest
+from cards import cards, launch, node
 from conftest import ROOT
 from qualifying import outcome, qualify, reasons, rows, stage
 
-__all__ = ["qualify"]
+__all__ = ["cards", "qualify"]
 
 ORDER = """\
 # As delivered.
@@ -106,14 +108,18 @@ def test_cards_that_cannot_be_counted_are_inconclusive(qualify):
     assert outcome(qualify("mute", policy="gpus per node = 1")) == (3, {"node": "unknown", "telemetry": "skip"})
 
 
-def test_every_key_of_the_manual_has_something_to_hold(qualify):
+def test_every_key_of_the_manual_has_something_to_hold(cards, build):
     table = (ROOT / "docs/qualify.md").read_text().split("| key |")[1].split("\n\n")[0]
     keys = [key for line in table.splitlines()[2:] for key in re.findall("`(.*?)`", line.split("|")[1])]
     special = {"gpus per node": "2", "ecc mode": "on", "require": "power"}
     policy = "".join(f"{key} = {special.get(key, 0)}\n" for key in keys)
-    found = rows(qualify("", "--duration", "60", policy=policy, CARDS=2), "policy")
-    assert len(keys) == len(found) == 31
-    assert all(row["value"] is not None for row in found.values())
+    (cards.folder / "order").write_text(policy)
+    ranks = [node(number, 2, ASSAY_NCCL=build / "tests/nccl.so") for number in range(2)]
+    options = "--level", "quick", "--duration", "60", "--policy", "order"
+    fleet = launch(cards, ranks, *options, device="card:all", verb="qualify")
+    found = rows(replace(fleet, out=fleet.out / "rank-0/card-0"), "policy")
+    assert len(keys) == len(found) == 41
+    assert [name for name, row in found.items() if row["value"] is None] == []
 
 
 @pytest.mark.parametrize(
