@@ -43,6 +43,11 @@ def test_comments_strings_and_directives_are_left_alone():
     assert mutants_of("a.c", '// a < 1\n#define N \\\n  (2 + 3)\nputs("4 * 5");\n') == []
 
 
+def test_of_two_branches_only_the_one_that_the_host_compiles_is_changed():
+    source = "#if __CUDA_ARCH__ >= 900\nx = a + b;\n#else\nx = c + d;\n#endif\n"
+    assert changed(source, "index") == {source.replace("c + d", "c - d")}
+
+
 def test_names_survive_edits_to_other_lines_and_tell_equal_lines_apart():
     source = "x = a + b;\nx = a + b;\n"
     before = {mutant.name for mutant in mutants_of("a.c", source)}

@@ -23,6 +23,7 @@ WEIGHTS = {"barrier": 8, "bound": 2}
 NOT_CODE = re.compile(
     r"""//[^\n]*
       | "(?:\\.|[^"\\\n])*"
+      | ^\#if[^\n]*(?:__CUDA|GPU_(?!EMULATED)).*?^\#(?:else|endif)
       | ^\#(?:\\\n|[^\n])*
       | ^static\ double\ burn\(.*?^}
       | \bstatic_assert\([^\n]*
