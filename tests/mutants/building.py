@@ -35,7 +35,7 @@ def best_instruction_set() -> str:
 
 
 def read_units(commands: list[str], backend: Backend) -> list[Unit]:
-    """Leaves out the objects for the instruction sets that this host would not choose."""
+    """The smallest, which build soonest, come first. Those for instruction sets that this host shuns are left out."""
     best = best_instruction_set()
     units = []
     for command in commands:
@@ -44,7 +44,7 @@ def read_units(commands: list[str], backend: Backend) -> list[Unit]:
             headers = (ROOT / found[2]).with_suffix(".d").read_text().split()
             strict = f"{command} {STRICT}" if found[1].endswith(".c") else command
             units.append(Unit(found[1], found[2], strict, frozenset(headers)))
-    return sorted(units, key=lambda unit: unit.source)
+    return sorted(units, key=lambda unit: ((ROOT / unit.target).stat().st_size, unit.source))
 
 
 class PrivateTree:
