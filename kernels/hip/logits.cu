@@ -60,12 +60,14 @@ template <class Part> struct on_exponentials {
         return {higher(a.top, b.top), for_rows(total)};
     }
 
+    // CUDA 12.0 crashes if the inner lambda converts `width` itself.
     DEVICE of_rows own_top(const values &x) const {
         of_rows top = neutral().top;
         part::every_slot([&](int slot, auto width) {
             top = higher(top, for_rows([&](int row) {
-                             return part::rows > 1 ? x(slot, row)
-                                                   : largest_in<typename part::format, width>(x.packs[slot]);
+                             return part::rows > 1
+                                        ? x(slot, row)
+                                        : largest_in<typename part::format, decltype(width)::value>(x.packs[slot]);
                          }));
         });
         return top;
