@@ -69,7 +69,9 @@ template <int Pending, class... Registers> __device__ __forceinline__ void wait_
 #define SUMS_32(as, i) SUMS_16(as, i), SUMS_16(as, i + 4)
 #define SUMS_48(as, i) SUMS_32(as, i), SUMS_16(as, i + 8)
 #define SUMS_64(as, i) SUMS_32(as, i), SUMS_32(as, i + 8)
+#define SUMS_80(as, i) SUMS_64(as, i), SUMS_16(as, i + 16)
 #define SUMS_96(as, i) SUMS_64(as, i), SUMS_32(as, i + 16)
+#define SUMS_112(as, i) SUMS_96(as, i), SUMS_16(as, i + 24)
 #define SUMS_128(as, i) SUMS_64(as, i), SUMS_64(as, i + 16)
 
 #define TEN_NAMES(tens)                                                                                                \
@@ -83,7 +85,10 @@ template <int Pending, class... Registers> __device__ __forceinline__ void wait_
 #define NAMES_32 THIRTY_NAMES(, 1, 2) "%30, %31"
 #define NAMES_48 THIRTY_NAMES(, 1, 2) TEN_NAMES(3) "%40, %41, %42, %43, %44, %45, %46, %47"
 #define NAMES_64 THIRTY_NAMES(, 1, 2) THIRTY_NAMES(3, 4, 5) "%60, %61, %62, %63"
+#define NAMES_80                                                                                                       \
+    THIRTY_NAMES(, 1, 2) THIRTY_NAMES(3, 4, 5) TEN_NAMES(6) "%70, %71, %72, %73, %74, %75, %76, %77, %78, %79"
 #define NAMES_96 NINETY_NAMES "%90, %91, %92, %93, %94, %95"
+#define NAMES_112 NINETY_NAMES TEN_NAMES(9) TEN_NAMES(10) "%110, %111"
 #define NAMES_128 NINETY_NAMES THIRTY_NAMES(9, 10, 11) "%120, %121, %122, %123, %124, %125, %126, %127"
 
 // The operands after the sums are `adds`, b, and then those in `...`, of which `rest` names the ones it needs.
@@ -127,7 +132,9 @@ DEFINE_START_PRODUCT(32, 16, 17, 18, 19, 20, 21, 22)
 DEFINE_START_PRODUCT(64, 32, 33, 34, 35, 36, 37, 38)
 DEFINE_START_PRODUCT(96, 48, 49, 50, 51, 52, 53, 54)
 DEFINE_START_PRODUCT(128, 64, 65, 66, 67, 68, 69, 70)
+DEFINE_START_PRODUCT(160, 80, 81, 82, 83, 84, 85, 86)
 DEFINE_START_PRODUCT(192, 96, 97, 98, 99, 100, 101, 102)
+DEFINE_START_PRODUCT(224, 112, 113, 114, 115, 116, 117, 118)
 DEFINE_START_PRODUCT(256, 128, 129, 130, 131, 132, 133, 134)
 
 // Begins, starts and commits the products of the terms that fill a line of LINE_BYTES.

@@ -8,18 +8,7 @@
 
 namespace {
 
-struct channel_terms {
-    using sum = float;
-    static constexpr int SPARE_REGISTERS = 0;
-    bool is_f16;
-
-    template <class Sums, class Ring> DEVICE void add_steps(Sums &sums, Ring &ring, const tile &at) const {
-        if (is_f16)
-            add_plain_steps<ASSAY_F16, true, true>(sums, ring, at.steps);
-        else
-            add_plain_steps<ASSAY_BF16, true, true>(sums, ring, at.steps);
-    }
-};
+constexpr int TERM_CHANNELS = TERM_BYTES / sizeof(uint16_t);
 
 // Where the first window starts, and how far before the image's end the last one does.
 int lower_corner(const window_axis &axis) {
@@ -36,7 +25,7 @@ bool engine_can_walk(const window_axis &axis) {
            (axis.window - 1) * axis.dilation < 256;
 }
 
-bool map_windows(CUtensorMap *map, const image_tensor &x, const conv_geometry &conv, int pixels) {
+bool map_windows(CUtensorMap *map, const image_tensor &x, const conv_geometry &conv, int pixels, int channels) {
     static const auto encode = driver_function<decltype(cuTensorMapEncodeIm2col)>("cuTensorMapEncodeIm2col");
     const int64_t axes[] = {x.channels, x.width, x.height, x.images},
                   given[] = {x.strides.x, x.strides.y, x.strides.image};
@@ -52,23 +41,29 @@ bool map_windows(CUtensorMap *map, const image_tensor &x, const conv_geometry &c
     const cuuint32_t steps[] = {1, cuuint32_t(conv.w.stride), cuuint32_t(conv.h.stride), 1};
     return encode && x.strides.channel == 1 &&
            encode(map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 4, const_cast<void *>(x.data), extents, strides, lower, upper,
-                  STEP_CHANNELS, pixels, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                  channels, pixels, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
                   CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
 }
 
 step_order order_of(const conv_geometry &conv) {
-    return {short_divisor_of(divide_up(conv.channels, STEP_CHANNELS)), short_divisor_of(conv.w.window)};
+    int64_t last_channels = (conv.channels - 1) % STEP_CHANNELS + 1;
+    return {short_divisor_of(divide_up(conv.channels, STEP_CHANNELS)), short_divisor_of(conv.w.window),
+            int(divide_up(last_channels, TERM_CHANNELS) * TERM_BYTES)};
 }
 
 bool describe_windows(image_factor *factor, image_tensor x, const conv_geometry &conv, const tiling &cut,
                       repacker *copies) {
-    // A step must not reach into the next group: zero weights would not cancel an infinity there.
-    bool needs_gaps = conv.groups > 1 && conv.channels % STEP_CHANNELS != 0;
-    if (needs_gaps || !map_windows(&factor->map, x, conv, cut.rows))
-        if (!copies->replace(&x, conv.groups, needs_gaps ? STEP_CHANNELS : 8) ||
-            !map_windows(&factor->map, x, conv, cut.rows))
-            return false;
     factor->order = order_of(conv);
+    auto map_all = [&] {
+        return factor->encode_with(factor->order, [&](CUtensorMap *map, int channels) {
+            return map_windows(map, x, conv, cut.rows, channels);
+        });
+    };
+    // A step must not reach into the next group: zero weights would not cancel an infinity there.
+    bool needs_gaps = conv.groups > 1 && conv.channels % TERM_CHANNELS != 0;
+    if (needs_gaps || !map_all())
+        if (!copies->replace(&x, conv.groups) || !map_all())
+            return false;
     factor->h = short_axis_of(conv.h);
     factor->w = short_axis_of(conv.w);
     factor->output_height = short_divisor_of(conv.h.output);
@@ -80,17 +75,21 @@ bool describe_windows(image_factor *factor, image_tensor x, const conv_geometry 
 
 bool describe_filters(filter_factor *factor, image_tensor w, const conv_geometry &conv, const tiling &cut,
                       repacker *copies) {
-    // Lines past the last filter are left as they are.
-    int lines = cut.pair == 2 ? cut.columns : std::min<int64_t>(cut.columns, divide_up(conv.filters, 8) * 8);
-    *factor = {{}, order_of(conv), int(conv.filters), cut.pair, lines / cut.pair, lines * LINE_BYTES};
-    auto map = [&] {
-        return map_tensor(&factor->map, w.data, sizeof(uint16_t),
-                          {{w.channels, w.strides.channel, STEP_CHANNELS},
-                           {w.width, w.strides.x, 1},
-                           {w.height, w.strides.y, 1},
-                           {w.images, w.strides.image, factor->box_lines}});
+    int lines = std::min<int64_t>(cut.columns, conv.filters), last_lines = (conv.filters - 1) % cut.columns + 1;
+    factor->order = order_of(conv);
+    factor->group_filters = conv.filters;
+    factor->bytes = lines * LINE_BYTES;
+    auto map_tile = [&](step_maps *maps, int filters) {
+        return maps->encode_with(factor->order, [&](CUtensorMap *map, int channels) {
+            return map_tensor(map, w.data, sizeof(uint16_t),
+                              {{w.channels, w.strides.channel, channels},
+                               {w.width, w.strides.x, 1},
+                               {w.height, w.strides.y, 1},
+                               {w.images, w.strides.image, filters}});
+        });
     };
-    return map() || (copies->replace(&w, 1, 8) && map());
+    auto map_all = [&] { return map_tile(factor, lines) && map_tile(&factor->last_tile, last_lines); };
+    return map_all() || (copies->replace(&w, 1) && map_all());
 }
 
 assay_status convolve(const assay_call *call, assay_plan *plan, assay_error *error) {
@@ -105,7 +104,7 @@ assay_status convolve(const assay_call *call, assay_plan *plan, assay_error *err
     if (!engine_can_walk(conv.h) || !engine_can_walk(conv.w))
         return assay_fail(error, ASSAY_UNSUPPORTED,
                           "it takes strides up to 8, and windows and padding of under 128 pixels");
-    work.terms = {call->dtype == ASSAY_F16};
+    work.terms = {call->dtype == ASSAY_F16, order_of(conv)};
     auto describe = [&] {
         repacker copies = {plan ? nullptr : static_cast<char *>(call->workspace)};
         if (!describe_filters(&work.b, image_tensor_of(call->inputs[1]), conv, work.cut, &copies) ||

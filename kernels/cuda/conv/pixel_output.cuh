@@ -3,8 +3,8 @@
 #ifndef KERNELS_CUDA_CONV_PIXEL_OUTPUT_CUH
 #define KERNELS_CUDA_CONV_PIXEL_OUTPUT_CUH
 
+#include "convolutions.h"
 #include "cuda/matmul/output.cuh"
-#include "hip/windows.h"
 
 struct pixel_output : tile_output {
     bool is_matrix;
@@ -71,14 +71,12 @@ struct pixel_output : tile_output {
 inline pixel_output pixel_output_of(const assay_call *call, const product_extents &size, const tiling &cut) {
     const DLTensor *out = call->outputs[0];
     short_strides strides = short_strides_of(out);
-    loop_nest pixels = nest_of_axes(out, 0b1101), plane = nest_of_axes(out, 0b1100);
+    loop_nest pixels = nest_of_axes(out, 0b1101);
     pixel_output made = {tile_output_of(out, size, cut, innermost_stride(pixels, 0), strides.channel,
                                         size.matrices > 1 ? int64_t{size.columns} * strides.channel : 0)};
     made.column_bias = line_values_of(call->inputs[2]);
     made.is_matrix = pixels.rank <= 1 && std::abs(strides.channel) <= 1;
-    made.has_pixel_vectors = plane.rank == 1 && innermost_stride(plane, 0) == 1 &&
-                             (nest_count(&plane) | strides.image | strides.channel) % 8 == 0 &&
-                             reinterpret_cast<uintptr_t>(out->data) % sizeof(uint4) == 0;
+    made.has_pixel_vectors = has_pixel_vectors(out);
     made.strides = strides;
     made.height = short_divisor_of(out->shape[2]);
     made.width = short_divisor_of(out->shape[3]);

@@ -9,7 +9,7 @@ namespace {
 
 using vector = pack<uint16_t>;
 constexpr int VECTOR = full_width<uint16_t>, PIXELS = 64, SLAB = 8; // a slab counts vectors
-constexpr int TURNS = PIXELS * SLAB / BLOCK;
+constexpr int UNIT = 16, TURNS = PIXELS * SLAB / BLOCK;
 
 DEVICE vector gather(const repacking &copy, int pixel, int number) {
     short_division x = copy.width.divide(pixel), y = copy.height.divide(x.quotient);
@@ -47,8 +47,8 @@ __global__ void __launch_bounds__(BLOCK)
 
 } // namespace
 
-bool repacker::replace(image_tensor *tensor, int64_t groups, int unit) {
-    int64_t group_channels = tensor->channels / groups, channels = groups * unit * divide_up(group_channels, unit);
+bool repacker::replace(image_tensor *tensor, int64_t groups) {
+    int64_t group_channels = tensor->channels / groups, channels = groups * UNIT * divide_up(group_channels, UNIT);
     int64_t pixels = tensor->images * tensor->height * tensor->width, slabs = divide_up(channels, SLAB * VECTOR);
     if (static_cast<double>(pixels) * channels >= SHORT_LIMIT)
         return false;

@@ -32,8 +32,8 @@ struct repacker {
     int count = 0;
 
     // Puts a copy in the tensor's place. Its channels come last, and each group of them is filled up with zeros to a
-    // multiple of `unit`. It is false if the copy would be too large.
-    bool replace(image_tensor *tensor, int64_t groups, int unit);
+    // multiple of 16, the terms of one instruction. It is false if the copy would be too large.
+    bool replace(image_tensor *tensor, int64_t groups);
     void launch_copies(void *stream) const;
 };
 

@@ -15,19 +15,11 @@ struct block_scales {
     assay_dtype dtype;
     int line_stride, span_stride, line_shift, span_shift, last_line, last_span;
 
-    // Those of one line, or NULL. A line past the last has that one's.
-    DEVICE const float *f32s_of(int line) const {
-        return data ? static_cast<const float *>(data) + (min(line, last_line) >> line_shift) * line_stride : nullptr;
-    }
-
-    // The load stays where it is written, which is well ahead of its use.
-    DEVICE float f32_at(const float *of_line, int span) const {
-        float scale = 1;
-        if (data)
-            asm volatile("ld.global.nc.f32 %0, [%1];"
-                         : "=f"(scale)
-                         : "l"(of_line + (min(span, last_span) >> span_shift) * span_stride));
-        return scale;
+    // Lines and spans past the last have that one's scale.
+    DEVICE float f32_at(int line, int span) const {
+        int offset =
+            (min(line, last_line) >> line_shift) * line_stride + (min(span, last_span) >> span_shift) * span_stride;
+        return data ? __ldg(static_cast<const float *>(data) + offset) : 1;
     }
 };
 

@@ -22,30 +22,30 @@ struct fp8_terms {
             float rows[2], parts[PARTS];
         };
         int own_rows = group_in_block() * BOX_BYTES, row = at.row + warp_row() + threadIdx.x % 32 / 4;
-        const float *of_rows[] = {a_scales.f32s_of(row), a_scales.f32s_of(row + 8)}, *of_parts[PARTS];
-#pragma unroll
-        for (int part = 0; part < PARTS; part++)
-            of_parts[part] = b_scales.f32s_of(at.column + part * WIDTH);
-        auto load_scales = [&](int step) {
-            step_scales loaded = {{a_scales.f32_at(of_rows[0], step), a_scales.f32_at(of_rows[1], step)}};
+        // The four lanes that share a row load the scales of four steps, one each, and four steps before their use.
+        auto load_scales = [&](int first_step) {
+            int step = first_step + threadIdx.x % 4;
+            step_scales loaded = {{a_scales.f32_at(row, step), a_scales.f32_at(row + 8, step)}};
 #pragma unroll
             for (int part = 0; part < PARTS; part++)
-                loaded.parts[part] = b_scales.f32_at(of_parts[part], step);
+                loaded.parts[part] = b_scales.f32_at(at.column + part * WIDTH, step);
             return loaded;
         };
-        step_scales next = load_scales(at.first_step);
+        step_scales next = load_scales(at.first_step), held = next;
         group_sums<WIDTH> narrow = {};
 #pragma unroll 1
-        for (int step = at.first_step; step < at.first_step + at.steps; step++, ring.advance()) {
-            step_scales scales = next;
+        for (int step = 0; step < at.steps; step++, ring.advance()) {
             ring.wait_until_filled();
 #pragma unroll
             for (int part = 0; part < PARTS; part++) {
                 start_products<ASSAY_E4M3>(narrow, describe(ring.a() + own_rows),
                                            describe(ring.b() + part * WIDTH * LINE_BYTES), false);
-                if (part == 0 && (a_scales.span_stride || b_scales.span_stride))
-                    next = load_scales(step + 1);
-                float factors[] = {scales.rows[0] * scales.parts[part], scales.rows[1] * scales.parts[part]};
+                if (part == 0 && step % 4 == 0 && (a_scales.span_stride || b_scales.span_stride)) {
+                    held = next;
+                    next = load_scales(at.first_step + step + 4);
+                }
+                float factors[] = {__shfl_sync(~0U, held.rows[0] * held.parts[part], step, 4),
+                                   __shfl_sync(~0U, held.rows[1] * held.parts[part], step, 4)};
                 wait_for_products<0>(narrow);
                 if (part == PARTS - 1)
                     ring.release(ring.at);
@@ -72,7 +72,7 @@ struct int8_terms {
     template <int Pieces>
     DEVICE void finish(float (&floats)[Pieces][4], const sum (&sums)[Pieces][4], const tile &at) const {
         int row = at.row + warp_row() + threadIdx.x % 32 / 4;
-        float scales[] = {a_scales.f32_at(a_scales.f32s_of(row), 0), a_scales.f32_at(a_scales.f32s_of(row + 8), 0)};
+        float scales[] = {a_scales.f32_at(row, 0), a_scales.f32_at(row + 8, 0)};
 #pragma unroll
         for (int i = 0; i < 4 * Pieces; i++)
             floats[i / 4][i % 4] =

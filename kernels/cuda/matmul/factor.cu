@@ -66,23 +66,33 @@ repacking repacking_of(const run_layout &from, int element_bytes, void *to) {
 
 bool factor_mapper::map(mapped_factor *factor, const strided_lines &from, int side, int pair) {
     int bytes = from.element_bytes;
-    bool along_k =
-        bytes == 1 || from.lines == 1 || (from.terms > 1 && std::abs(from.term_stride) <= std::abs(from.line_stride));
+    // wgmma reads bytes only along k. A box must start on 16 bytes, which across k the first line of a group may not.
+    bool must_be_along_k = bytes == 1 || from.in_groups;
+    bool along_k = must_be_along_k || from.lines == 1 ||
+                   (from.terms > 1 && std::abs(from.term_stride) <= std::abs(from.line_stride));
     // Lines past the last are left as they are, since their sums are not stored.
-    int fetched =
-        pair == 2 ? side
-                  : std::min<int64_t>(side, divide_up(from.lines, along_k ? 8 : BOX_SIDE) * (along_k ? 8 : BOX_SIDE));
-    *factor = {{}, along_k, {}, pair, along_k ? fetched / pair : BOX_SIDE, LINE_BYTES / bytes, fetched * LINE_BYTES};
-    mapped_axis lines = {from.lines, from.line_stride, factor->box_lines};
+    int unit = along_k ? 1 : BOX_SIDE, box_lines = along_k ? side / pair : BOX_SIDE;
+    int edge_lines = along_k && !from.in_groups ? from.lines % box_lines : 0;
+    *factor = {.edge_line = edge_lines ? int(from.lines) - edge_lines : -1,
+               .end_line = from.in_groups ? INT32_MAX : int(from.lines),
+               .along_k = along_k,
+               .pair = pair,
+               .box_lines = box_lines,
+               .step_terms = LINE_BYTES / bytes,
+               .bytes = int(divide_up(side, unit)) * unit * LINE_BYTES};
+    mapped_axis lines = {from.lines, from.line_stride, box_lines};
     mapped_axis terms = {from.terms, from.term_stride, factor->step_terms};
     run_layout layout = {from.data, along_k ? terms : lines, along_k ? lines : terms};
     for (int axis = 0; axis < 2; axis++) {
         factor->has_matrices[axis] = from.matrix_strides[axis] != 0;
         layout.matrices[axis] = {factor->has_matrices[axis] ? from.matrices[axis] : 1, from.matrix_strides[axis], 1};
     }
+    auto map_boxes = [&](CUtensorMap *map, int across) {
+        mapped_axis runs = {layout.across.extent, layout.across.stride, across};
+        return map_tensor(map, layout.data, bytes, {layout.along, runs, layout.matrices[0], layout.matrices[1]});
+    };
     auto map_layout = [&] {
-        return map_tensor(&factor->map, layout.data, bytes,
-                          {layout.along, layout.across, layout.matrices[0], layout.matrices[1]});
+        return map_boxes(&factor->map, layout.across.box) && (!edge_lines || map_boxes(&factor->edge, edge_lines));
     };
     if (map_layout())
         return true;

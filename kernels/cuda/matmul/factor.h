@@ -10,6 +10,7 @@ struct strided_lines {
     int element_bytes;
     int64_t lines, line_stride, terms, term_stride;
     int64_t matrices[2] = {1, 1}, matrix_strides[2] = {0, 0};
+    bool in_groups = false; // so that a tile may start at any line
 };
 
 inline strided_lines rows_of(const DLTensor *a) {
@@ -25,28 +26,40 @@ inline strided_lines columns_of(const DLTensor *b) {
 
 struct mapped_factor {
     static constexpr bool MAY_PAIR = true;
-    CUtensorMap map;
+    // The engine is slow to fill lines that lie outside a tensor, so the last lines along k have a smaller box.
+    CUtensorMap map, edge;
+    int edge_line, end_line; // where that box starts, and where the lines end
     bool along_k, has_matrices[2];
     int pair, box_lines, step_terms, bytes;
 
+    // What a tile fetches. Across k, that is whole boxes.
+    DEVICE int lines_from(int first_line) const {
+        int lines = max(min(bytes / LINE_BYTES, end_line - first_line), 0);
+        return along_k ? lines : (lines + BOX_SIDE - 1) / BOX_SIDE * BOX_SIDE;
+    }
+
     DEVICE auto reader(const tile &at, int first_line) const {
-        int own = pair == 2 ? rank_in_cluster() * box_lines : 0, apart = pair * box_lines, lines = bytes / LINE_BYTES;
+        int own = pair == 2 ? rank_in_cluster() * box_lines : 0, apart = pair * box_lines,
+            lines = lines_from(first_line);
         int2 matrix = make_int2(has_matrices[0] ? at.matrix.x : 0, has_matrices[1] ? at.matrix.y : 0);
         return [=, pair = pair, along_k = along_k, step_terms = step_terms](char *to, int step, phase_barrier *done) {
-            int line = own;
 #pragma unroll 1
-            do {
+            for (int line = own; line < lines; line += apart) {
                 int side = first_line + line, term = step * step_terms;
                 int4 corner = make_int4(along_k ? term : side, along_k ? side : term, matrix.x, matrix.y);
+                const CUtensorMap &boxes = side == edge_line ? edge : map;
                 if (pair == 2)
-                    fetch_box_for_pair(to + line * LINE_BYTES, map, corner, done);
+                    fetch_box_for_pair(to + line * LINE_BYTES, boxes, corner, done);
                 else
-                    fetch_box(to + line * LINE_BYTES, map, corner, done);
-                line += apart;
-            } while (line < lines);
+                    fetch_box(to + line * LINE_BYTES, boxes, corner, done);
+            }
         };
     }
 };
+
+DEVICE int bytes_of_step(const mapped_factor &factor, int first_line) {
+    return factor.lines_from(first_line) * LINE_BYTES;
+}
 
 // Maps the factors of a call. One that the copy engine cannot address, or wgmma not read, is first copied to the
 // workspace. Given a plan, it only counts the bytes that this needs.

@@ -12,8 +12,10 @@ namespace {
 
 constexpr int STEP_TERMS = 2 * LINE_BYTES, TOKEN_BOXES = STEP_TERMS / BOX_SIDE, TILE_ROWS = 2 * GROUP_ROWS;
 
-// A step's weights. If they are packed along k, a line of 128 bytes has the terms of one row. Otherwise a line of 64
-// bytes has one term of all rows.
+// A step's weights, in lines of 64 bytes. If they are packed along k, each span has a line for each row. Otherwise a
+// line has one term of all rows.
+constexpr int CODE_LINE_BYTES = 64, SPAN_BYTES = TILE_ROWS * SPAN / 2;
+
 struct packed_factor {
     static constexpr int bytes = TILE_ROWS * LINE_BYTES;
     CUtensorMap map;
@@ -21,10 +23,12 @@ struct packed_factor {
 
     DEVICE auto reader(const tile &, int first_row) const {
         return [=](char *to, int step, phase_barrier *done) {
-            fetch_box(to, map,
-                      along_k ? make_int3(step * LINE_BYTES, first_row, 0)
-                              : make_int3(first_row / 2, step * STEP_TERMS, 0),
-                      done);
+#pragma unroll
+            for (int i = 0; i < 2; i++) {
+                int term = step * STEP_TERMS + i * SPAN;
+                fetch_box(to + i * SPAN_BYTES, map,
+                          along_k ? make_int3(term / 2, first_row, 0) : make_int3(first_row / 2, term, 0), done);
+            }
         };
     }
 };
@@ -47,7 +51,7 @@ struct token_factor {
         return [=](char *to, int step, phase_barrier *done) {
 #pragma unroll
             for (int box = 0; box < TOKEN_BOXES; box++, to += box_bytes)
-                fetch_box(to, map, make_int4(step * STEP_TERMS + box * BOX_SIDE, first_token, 0, 0), done);
+                fetch_box(to, map, make_int3(step * STEP_TERMS + box * BOX_SIDE, first_token, 0), done);
 #pragma unroll
             for (const span_table &table : tables) {
                 int first_word = at.row / TILE_ROWS * (table.row_bytes / 4);
@@ -79,16 +83,29 @@ DEVICE uint32_t mask_and_flip(uint32_t x, uint32_t mask, uint32_t flipped) {
 // span.
 using span_words = uint32_t[SPAN / 16][4];
 
+// A lane takes 32 terms that lie together, and pairs those that are four apart. The tokens are reordered to match.
 DEVICE void load_along_k(span_words &words, const char *stage, int first_row, int span) {
-    int lane = threadIdx.x % 32, own_byte = 0x4440 + lane % 4;
 #pragma unroll
-    for (int i = 0; i < SPAN / 16; i++) {
-        int row = first_row + lane / 4 + i % 2 * 8, chunk = span * 4 + i / 2;
-        uint4 codes = *reinterpret_cast<const uint4 *>(stage + row * LINE_BYTES + (chunk ^ lane / 4) * 16);
+    for (int half = 0; half < 2; half++) {
+        uint4 codes =
+            aligned_as<uint4>(stage + span * SPAN_BYTES + (first_row + 8 * half) * CODE_LINE_BYTES)[threadIdx.x % 32];
         const uint32_t eights[] = {codes.x, codes.y, codes.z, codes.w};
 #pragma unroll
-        for (int j = 0; j < 4; j++)
-            words[i / 2 * 2 + j / 2][j % 2 * 2 + i % 2] = __byte_perm(eights[j], 0, own_byte) * 0x1001;
+        for (int i = 0; i < 16; i++)
+            words[i / 2][i % 2 * 2 + half] = eights[i / 4] >> i % 4 * 4;
+    }
+}
+
+// Copies the tokens in the order in which the weights are unpacked, with zeros up to the end of a step.
+__global__ void __launch_bounds__(BLOCK) reorder_tokens(strided_lines from, uint16_t *to, divisor pitch, bool along_k) {
+    let_next_kernel_start();
+    for (int64_t i = thread_in_grid(); i < from.lines * pitch.value; i += threads_in_grid()) {
+        division at = pitch.divide(i);
+        int place = at.remainder % SPAN, lane = place % 8 / 2, pair = place / 8;
+        int64_t term = at.remainder + (along_k ? 32 * lane + pair / 4 * 8 + pair % 4 + place % 2 * 4 - place : 0);
+        to[i] = term < from.terms
+                    ? static_cast<const uint16_t *>(from.data)[at.quotient * from.line_stride + term * from.term_stride]
+                    : 0;
     }
 }
 
@@ -220,10 +237,10 @@ bool map_weights(packed_factor *factor, const DLTensor *b, bool along_k) {
     factor->along_k = along_k;
     return b->strides[outer] % 2 == 0 &&
            map_tensor(&factor->map, b->data, 1,
-                      {{divide_up(b->shape[inner], 2), b->strides[inner], along_k ? LINE_BYTES : TILE_ROWS / 2},
-                       {b->shape[outer], b->strides[outer] / 2, along_k ? TILE_ROWS : STEP_TERMS},
+                      {{divide_up(b->shape[inner], 2), b->strides[inner], CODE_LINE_BYTES},
+                       {b->shape[outer], b->strides[outer] / 2, along_k ? TILE_ROWS : SPAN},
                        {1, 0, 1}},
-                      along_k ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B) &&
+                      along_k ? CU_TENSOR_MAP_SWIZZLE_NONE : CU_TENSOR_MAP_SWIZZLE_64B) &&
            b->strides[inner] == 1;
 }
 
@@ -238,16 +255,22 @@ assay_status matmul_of_4_bit_weights(const assay_call *call, assay_plan *plan, a
                           "it takes weights of i4 or u4, with a row of scales for 128 terms or more");
     if (!set_extents(&work.size, weights->shape[1], tokens.lines, divide_up(tokens.terms, STEP_TERMS)))
         return assay_fail(error, ASSAY_UNSUPPORTED, "it takes no empty or vast product");
-    factor_mapper mapper = {call, plan};
+    work.follows_repack = work.only_b_is_repacked = true;
+    int64_t pitch = int64_t{work.size.steps} * STEP_TERMS;
+    if (plan)
+        plan->workspace_bytes = 2 * tokens.lines * pitch;
+    else
+        launch(call->stream, reorder_tokens, grid_of(divide_up(tokens.lines * pitch, BLOCK)), BLOCK, tokens,
+               static_cast<uint16_t *>(call->workspace), divisor_of(pitch), work.terms.along_k);
     return multiply<token_tile<16, 2>, token_tile<64, 1>>(call, work, !plan, error, [&] {
-        mapped_factor mapped;
-        if (!map_weights(&work.a, weights, work.terms.along_k) || !mapper.map(&mapped, tokens, work.cut.columns) ||
-            !mapped.along_k)
+        // Lines past the last token are left as they are, since their sums are not stored.
+        int lines = std::min<int64_t>(work.cut.columns, tokens.lines);
+        if (!map_weights(&work.a, weights, work.terms.along_k) ||
+            (!plan && !map_tensor(&work.b.map, call->workspace, 2,
+                                  {{pitch, 1, BOX_SIDE}, {tokens.lines, pitch, lines}, {1, 0, 1}})))
             return false;
-        work.b.map = mapped.map;
-        work.b.bytes = TOKEN_BOXES * mapped.bytes + 2 * (work.b.tables[0].row_bytes + work.b.tables[1].row_bytes);
+        work.b.bytes = TOKEN_BOXES * lines * LINE_BYTES + 2 * (work.b.tables[0].row_bytes + work.b.tables[1].row_bytes);
         work.b.box_bytes = work.cut.columns * LINE_BYTES;
-        work.follows_repack = mapper.finish();
         work.out = tile_output_of(out, work.size, work.cut, out->strides[1], out->strides[0]);
         work.out.row_bias = line_values_of(call->inputs[SCALED_BIAS]);
         return true;

@@ -6,28 +6,30 @@
 
 namespace {
 
-using half_product = product<mapped_factor, mapped_factor, half_terms>;
-
 struct strided_output {
     matrix_strides strides;
-    int64_t matrix_strides[2];
+    int64_t batch_strides[2];
+    line_values row_bias, column_bias;
 };
 
 assay_status multiply_halves(const assay_call *call, const product_extents &size, const strided_lines &a,
                              const strided_lines &b, const strided_output &out, assay_plan *plan, assay_error *error) {
-    half_product work = {.size = size};
+    product<mapped_factor, mapped_factor, half_terms> work = {.size = size};
     factor_mapper mapper = {call, plan};
     auto describe = [&] {
         if (!mapper.map(&work.a, a, work.cut.rows) || !mapper.map(&work.b, b, work.cut.columns, work.cut.pair))
             return false;
         work.terms = {call->dtype == ASSAY_F16, work.a.along_k, work.b.along_k};
         work.out = tile_output_of(call->outputs[0], size, work.cut, out.strides.row, out.strides.column,
-                                  out.matrix_strides[0], out.matrix_strides[1]);
+                                  out.batch_strides[0], out.batch_strides[1]);
+        work.out.row_bias = out.row_bias;
+        work.out.column_bias = out.column_bias;
         work.follows_repack = mapper.finish();
         return true;
     };
-    return multiply<tile_shape<2, 256, 1>, tile_shape<2, 192, 1>, tile_shape<2, 128, 2>, tile_shape<2, 64, 2>,
-                    tile_shape<1, 128, 2>, tile_shape<1, 64, 2>>(call, work, !plan, error, describe);
+    return multiply<tile_shape<2, 256, 1>, tile_shape<2, 224, 1>, tile_shape<2, 192, 1>, tile_shape<2, 160, 1>,
+                    tile_shape<2, 128, 2>, tile_shape<2, 64, 2>, tile_shape<1, 128, 2>, tile_shape<1, 64, 2>>(
+        call, work, !plan, error, describe);
 }
 
 // The rows of a batch that shares one b are those of one taller matrix.
@@ -45,22 +47,25 @@ void fold_batch_into_rows(matmul_geometry *g) {
 
 } // namespace
 
-assay_status matmul_of_halves(const assay_call *call, assay_plan *plan, assay_error *error) {
+assay_status biased_matmul_of_halves(const assay_call *call, const DLTensor *row_bias, assay_plan *plan,
+                                     assay_error *error) {
     matmul_geometry g = matmul_geometry_of(call);
-    fold_batch_into_rows(&g);
+    if (!row_bias)
+        fold_batch_into_rows(&g);
     strided_lines a = {call->inputs[0]->data, 2, g.m, g.a.row, g.k, g.a.column};
     strided_lines b = {call->inputs[1]->data, 2, g.n, g.b.column, g.k, g.b.row};
-    strided_output out = {g.out};
+    strided_output out = {.strides = g.out, .row_bias = line_values_of(row_bias)};
     for (int axis = 0; axis < std::min(g.batch.rank, 2); axis++) {
         int loop = g.batch.rank - 1 - axis;
         a.matrices[axis] = b.matrices[axis] = g.batch.extent[loop];
-        out.matrix_strides[axis] = g.batch.stride[0][loop];
+        out.batch_strides[axis] = g.batch.stride[0][loop];
         a.matrix_strides[axis] = g.batch.stride[1][loop];
         b.matrix_strides[axis] = g.batch.stride[2][loop];
     }
     // A column-major output is computed as its transpose, b'a'.
     if (g.m > 1 && g.out.row == 1 && (g.out.column != 1 || g.n == 1)) {
         std::swap(a, b);
+        std::swap(out.row_bias, out.column_bias);
         std::swap(out.strides.row, out.strides.column);
     }
     product_extents size;
@@ -71,9 +76,14 @@ assay_status matmul_of_halves(const assay_call *call, assay_plan *plan, assay_er
     return multiply_halves(call, size, a, b, out, plan, error);
 }
 
+assay_status matmul_of_halves(const assay_call *call, assay_plan *plan, assay_error *error) {
+    return biased_matmul_of_halves(call, nullptr, plan, error);
+}
+
 assay_status grouped_matmul_of_halves(const assay_call *call, assay_plan *plan, assay_error *error) {
     const DLTensor *weights = call->inputs[1], *starts = call->inputs[2], *out = call->outputs[0];
     strided_lines a = rows_of(call->inputs[0]), b = columns_of(weights);
+    a.in_groups = true;
     b.matrices[0] = weights->shape[0];
     b.matrix_strides[0] = weights->strides[0];
     product_extents size;

@@ -68,6 +68,11 @@ struct tile_output {
         }
     }
 
+    DEVICE int64_t offset_of(int4 corner) const {
+        return corner.x * column_stride + corner.y * row_stride + corner.z * matrix_strides[0] +
+               corner.w * matrix_strides[1];
+    }
+
     // The engine has read the buffer that the box with this number is to use.
     template <class Shape> static DEVICE char *free_buffer(char *buffers, int box) {
         if (box == 0)
@@ -86,7 +91,8 @@ struct tile_output {
     }
 
     template <class Shape, assay_dtype Dtype>
-    DEVICE void store_halves(const group_sums<Shape::COLUMNS> &sums, char *buffers, int4 corner) const {
+    DEVICE void store_halves(const group_sums<Shape::COLUMNS> &sums, char *buffers, int4 corner, int rows,
+                             int columns) const {
         int lane = threadIdx.x % 32;
 #pragma unroll
         for (int box = 0; box < Shape::COLUMNS / BOX_SIDE; box++, corner.x += BOX_SIDE) {
@@ -100,6 +106,15 @@ struct tile_output {
             }
             store_by_engine(buffer, corner);
         }
+        // The columns that do not fill a box go straight from the registers.
+        constexpr int BOXED = Shape::COLUMNS / BOX_SIDE * BOX_SIDE;
+        auto *own = static_cast<uint16_t *>(data) + offset_of(corner) + lane / 4 * row_stride + lane % 4 * 2;
+#pragma unroll
+        for (int i = 0; i < (Shape::COLUMNS - BOXED) / 4; i++) {
+            const float *two = sums[BOXED / 8 + i / 2] + i % 2 * 2;
+            if (lane / 4 + i % 2 * 8 < rows && BOXED + i / 2 * 8 < columns)
+                *aligned_as<uint32_t>(own + i % 2 * 8 * row_stride + i / 2 * 8) = narrow_pair<Dtype>(two[0], two[1]);
+        }
     }
 
     // For what the copy engine cannot address, from a box of f32. Neighbouring lanes take the shorter stride.
@@ -107,8 +122,7 @@ struct tile_output {
         int lane = threadIdx.x % 32;
         bool along_rows = llabs(column_stride) <= llabs(row_stride) && columns > 1;
         int row = along_rows ? 0 : lane % 16, column = along_rows ? lane : lane / 16;
-        int64_t offset = (corner.x + column) * column_stride + (corner.y + row) * row_stride +
-                         corner.z * matrix_strides[0] + corner.w * matrix_strides[1];
+        int64_t offset = offset_of(corner) + column * column_stride + row * row_stride;
         int count = along_rows ? (column < columns ? rows : 0) : (row < rows ? (columns - column + 1) / 2 : 0);
 #pragma unroll 4
         for (int i = 0; i < count; i++, offset += along_rows ? row_stride : 2 * column_stride) {
@@ -155,14 +169,15 @@ struct tile_output {
         int row = at.row + warp_row(), rows = min(at.end_row - row, WARP_ROWS);
         int4 corner =
             make_int4(at.column, row, matrix_strides[0] ? at.matrix.x : 0, matrix_strides[1] ? at.matrix.y : 0);
+        int columns = min(size.columns - at.column, Shape::COLUMNS);
         // The engine stops at the end of the matrix, but not at that of a group.
         bool by_engine = is_mapped && (rows == WARP_ROWS || at.end_row == size.rows);
         if (by_engine && dtype == ASSAY_BF16)
-            store_halves<Shape, ASSAY_BF16>(sums, buffers, corner);
+            store_halves<Shape, ASSAY_BF16>(sums, buffers, corner, rows, columns);
         else if (by_engine && dtype == ASSAY_F16)
-            store_halves<Shape, ASSAY_F16>(sums, buffers, corner);
+            store_halves<Shape, ASSAY_F16>(sums, buffers, corner, rows, columns);
         else
-            store_floats<Shape>(sums, buffers, corner, rows, min(size.columns - at.column, Shape::COLUMNS), by_engine);
+            store_floats<Shape>(sums, buffers, corner, rows, columns, by_engine);
     }
 
     template <class Shape>
@@ -182,7 +197,7 @@ inline tile_output tile_output_of(const DLTensor *out, const product_extents &si
         {}, false, out->data, assay_dtype_of(out), row_stride, column_stride, {inner_stride, outer_stride}};
     int bytes = assay_element_bytes(out);
     // The engine writes whole pieces of 16 bytes.
-    made.is_mapped = int64_t{size.columns} * bytes % 16 == 0 && cut.columns % BOX_SIDE == 0 &&
+    made.is_mapped = int64_t{size.columns} * bytes % 16 == 0 && cut.columns % 32 == 0 &&
                      map_tensor(&made.map, out->data, bytes,
                                 {{size.columns, column_stride, LINE_BYTES / bytes},
                                  {size.rows, row_stride, WARP_ROWS},

@@ -25,6 +25,7 @@ template <class A, class B, class Terms, class Output = tile_output> struct prod
     product_extents size;
     tiling cut;
     bool follows_repack; // the kernel before it is the call's own, and makes a factor
+    bool only_b_is_repacked;
 };
 
 // Sums a tile's steps, with one step's products under way while the next is awaited.
@@ -80,15 +81,20 @@ template <class Shape, class Work, class Visit> DEVICE void for_each_tile(const 
     }
 }
 
+template <class Factor> DEVICE int bytes_of_step(const Factor &factor, int) {
+    return factor.bytes;
+}
+
 template <class Shape, class Work, class Factor>
 DEVICE void fetch_factor(const Work &work, const Factor &factor, bool is_b, stage_ring<Shape> ring) {
-    if (work.follows_repack)
+    if (work.follows_repack && (is_b || !work.only_b_is_repacked))
         wait_for_kernel_before();
-    int bytes = factor.bytes, offset = is_b ? Shape::ROWS * LINE_BYTES : 0;
+    int offset = is_b ? Shape::ROWS * LINE_BYTES : 0;
     for_each_tile<Shape>(work, [&](const tile &at) {
         if (!is_elected())
             return;
-        auto fetch = factor.reader(at, is_b ? at.column : at.row);
+        int first_line = is_b ? at.column : at.row, bytes = bytes_of_step(factor, first_line);
+        auto fetch = factor.reader(at, first_line);
 #pragma unroll 1
         for (int step = at.first_step; step < at.first_step + at.steps; step++, ring.advance()) {
             stage_barriers &stage = ring.barriers[ring.at];

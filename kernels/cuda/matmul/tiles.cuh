@@ -10,7 +10,8 @@ constexpr int BOX_SIDE = 64, BOX_BYTES = BOX_SIDE * LINE_BYTES;
 
 // Each group of four warps has 64 rows. Registers let `Resident` blocks share a multiprocessor. A step takes a line of
 // LINE_BYTES from each row of a, and `BLines` such lines from b.
-template <int Groups, int Columns, int Resident, int BLines = Columns> struct tile_shape {
+template <int Groups, int Columns, int Resident, int BLines = (Columns + BOX_SIDE - 1) / BOX_SIDE *BOX_SIDE>
+struct tile_shape {
     static constexpr int GROUPS = Groups, WARPS = 4 * Groups, RESIDENT = Resident;
     static constexpr int ROWS = Groups * GROUP_ROWS, COLUMNS = Columns;
     static constexpr int STAGE_BYTES = (ROWS + BLines) * LINE_BYTES;
