@@ -68,6 +68,13 @@ def test_a_running_variance_may_lose_a_spread_of_one_ulp(assay, build):
     assert "layernorm" in passed_ops(run, "sequential-fma")
 
 
+def test_a_truncating_sum_of_many_equal_terms_declares_its_sequence(assay, build):
+    line = "mean f16 x=1x1x1x1x2x131071x2 keepdims=1 fill=constant seed=11"
+    run = assay("check", "-e", line, "--plugin", plugin(build, "right"), "--backend", "truncating")
+    assert run.status == 0, run.stdout
+    assert "mean" in passed_ops(run, "truncating")
+
+
 @pytest.mark.parametrize(
     ("line", "count"),
     [

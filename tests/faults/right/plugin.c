@@ -139,10 +139,10 @@ static assay_status run(const assay_call *call, assay_error *error) {
 }
 
 // Kernels with a contract, which take their calls ahead of the plain ones of these styles.
-#define LONG_SUM(op, which)                                                                                            \
+#define LONG_SUM(op, dtypes, which)                                                                                    \
     {                                                                                                                  \
-        ASSAY_KERNEL(op, ASSAY_FLOATS, run), .data = &styles[which].style, .supports = supports_long_sum,              \
-                                             .contract = &in_sequence                                                  \
+        ASSAY_KERNEL(op, dtypes, run), .data = &styles[which].style, .supports = supports_long_sum,                    \
+                                       .contract = &in_sequence                                                        \
     }
 #define HOPPER(sums, promise)                                                                                          \
     {                                                                                                                  \
@@ -153,10 +153,12 @@ static const struct {
     unsigned styles;
     assay_kernel kernel;
 } declared[] = {
-    {PLAIN, LONG_SUM("sum", 0)},
-    {PLAIN, LONG_SUM("mean", 0)},
-    {BACKWARDS, LONG_SUM("sum", 2)},
-    {BACKWARDS, LONG_SUM("mean", 2)},
+    {PLAIN, LONG_SUM("sum", ASSAY_FLOATS, 0)},
+    {PLAIN, LONG_SUM("mean", ASSAY_FLOATS, 0)},
+    {BACKWARDS, LONG_SUM("sum", ASSAY_FLOATS, 2)},
+    {BACKWARDS, LONG_SUM("mean", ASSAY_FLOATS, 2)},
+    {TENSOR_CORE, LONG_SUM("sum", NARROWER_FLOATS, 7)},
+    {TENSOR_CORE, LONG_SUM("mean", NARROWER_FLOATS, 7)},
     {PLAIN, HOPPER(UNPROMOTED, unpromoted)},
     {SPLITS, HOPPER(PROMOTED, promoted)},
 };
