@@ -67,16 +67,25 @@ __global__ void __launch_bounds__(BLOCK)
     using bits = typename Format::bits;
     const attention_geometry &shape = plan.shape;
     attention_operand factor = which == GRAD_K ? shape.q : plan.grad;
+    // A team's members take neighbouring queries, or neighbouring heads where a group has more of those.
+    bool along_heads = shape.group > shape.queries;
     for (int64_t block = blockIdx.x; block < tiles.blocks; block += gridDim.x) {
         row_tiles::place tile = tiles.locate(block);
         float sums[COLUMNS] = {};
         int64_t end = smaller(shape.queries, tile.first_row + ROWS - shape.low);
-        for (int64_t head = tile.head * shape.group; head < smaller(shape.heads, (tile.head + 1) * shape.group); head++)
-            for (int64_t first = larger<int64_t>(tile.first_row - shape.high, 0); first < end; first += TEAM)
+        int64_t end_head = smaller(shape.heads, (tile.head + 1) * shape.group);
+        for (int64_t head = tile.head * shape.group; head < end_head; head += along_heads ? TEAM : 1)
+            for (int64_t first = larger<int64_t>(tile.first_row - shape.high, 0); first < end;
+                 first += along_heads ? 1 : TEAM) {
+                auto head_of = [&](int member) { return along_heads ? head + member : head; };
+                auto query_of = [&](int member) { return along_heads ? first : first + member; };
+                int own = tiles.team.member();
+                int64_t query = head_of(own) < end_head ? query_of(own) : shape.queries;
                 add_pairs<Format>(
-                    plan, which, query_at(shape, tile.batch, head, tile.head, first + tiles.team.member()), tile.row,
-                    [&](int member) { return row_at<bits>(factor, tile.batch, head, first + member); }, factor.column,
-                    tile.column, sums);
+                    plan, which, query_at(shape, tile.batch, head_of(own), tile.head, query), tile.row,
+                    [&](int member) { return row_at<bits>(factor, tile.batch, head_of(member), query_of(member)); },
+                    factor.column, tile.column, sums);
+            }
         if (tile.row < shape.keys)
             store_columns<Format>(row_at<bits>(to, tile.batch, tile.head, tile.row), sums, 1.0F, tile.column,
                                   which == GRAD_K ? shape.depth : shape.width, to.column);
