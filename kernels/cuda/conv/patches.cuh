@@ -159,11 +159,12 @@ DEVICE void multiply_group(float (&sums)[2][Pieces][4], const patch_problem &wor
         for (int j = 0; j < Pieces; j++)
             b[j] = weights[(step * Pieces + j) * 32];
 #pragma unroll
-        for (int i = 0; i < 2; i++)
+        for (int i = 0; i < 2; i++) {
+            const uint32_t a[] = {rows[2 * i].x, rows[2 * i + 1].x, rows[2 * i].y, rows[2 * i + 1].y};
 #pragma unroll
             for (int j = 0; j < Pieces; j++)
-                multiply_add<Format::dtype>(
-                    sums[i][j], {rows[2 * i].x, rows[2 * i + 1].x, rows[2 * i].y, rows[2 * i + 1].y}, b[j].x, b[j].y);
+                multiply_add<Format::dtype>(sums[i][j], a, b[j].x, b[j].y);
+        }
     }
 }
 

@@ -43,13 +43,14 @@ __global__ void __launch_bounds__(THREADS) convolve_pixels(const pointwise_probl
     float sums[2][4 * Runs][4] = {};
 #pragma unroll
     for (int i = 0; i < 2; i++) {
-        uint4 upper = a[2 * i], lower = a[2 * i + 1];
+        const uint32_t early[] = {a[2 * i].x, a[2 * i + 1].x, a[2 * i].y, a[2 * i + 1].y};
+        const uint32_t late[] = {a[2 * i].z, a[2 * i + 1].z, a[2 * i].w, a[2 * i + 1].w};
 #pragma unroll
         for (int j = 0; j < 4 * Runs; j++)
-            multiply_add<Format::dtype>(sums[i][j], {upper.x, lower.x, upper.y, lower.y}, b[j].x, b[j].y);
+            multiply_add<Format::dtype>(sums[i][j], early, b[j].x, b[j].y);
 #pragma unroll
         for (int j = 0; j < 4 * Runs; j++)
-            multiply_add<Format::dtype>(sums[i][j], {upper.z, lower.z, upper.w, lower.w}, b[j].z, b[j].w);
+            multiply_add<Format::dtype>(sums[i][j], late, b[j].z, b[j].w);
     }
 
 #pragma unroll

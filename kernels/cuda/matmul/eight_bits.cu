@@ -15,9 +15,10 @@ struct fp8_terms {
     static constexpr int SPARE_REGISTERS = PART / 2;
     block_scales a_scales, b_scales;
 
-    template <class Sums, class Shape>
+    // As a local constant, WIDTH would crash CUDA 12.0.
+    template <class Sums, class Shape, int WIDTH = std::min(Shape::COLUMNS, PART)>
     DEVICE void add_steps(Sums &sums, stage_ring<Shape> &ring, const tile &at) const {
-        constexpr int WIDTH = Shape::COLUMNS < PART ? Shape::COLUMNS : PART, PARTS = Shape::COLUMNS / WIDTH;
+        constexpr int PARTS = Shape::COLUMNS / WIDTH;
         struct step_scales {
             float rows[2], parts[PARTS];
         };
