@@ -15,6 +15,8 @@ ROOT = Path(__file__).resolve().parent.parent
 SCHEMA = ROOT.parent / "shared/junit-10.xsd"
 BUILD = (ROOT / os.environ.get("ASSAY_BUILD", "build")).resolve()
 sys.path.append(str(BUILD / "plugins/python"))  # for the package
+# Tests run side by side, so a thread that spins while it waits takes the core that another needs.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 @dataclass
