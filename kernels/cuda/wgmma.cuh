@@ -137,12 +137,12 @@ DEFINE_START_PRODUCT(192, 96, 97, 98, 99, 100, 101, 102)
 DEFINE_START_PRODUCT(224, 112, 113, 114, 115, 116, 117, 118)
 DEFINE_START_PRODUCT(256, 128, 129, 130, 131, 132, 133, 134)
 
-// Begins, starts and commits the products of the terms that fill a line of LINE_BYTES.
-template <assay_dtype Dtype, bool AAlongK = true, bool BAlongK = true, class Sums>
+// Begins, starts and commits `Count` products, by default those of the terms that fill a line of LINE_BYTES.
+template <assay_dtype Dtype, bool AAlongK = true, bool BAlongK = true, int Count = LINE_BYTES / TERM_BYTES, class Sums>
 __device__ __forceinline__ void start_products(Sums &sums, descriptor a, descriptor b, bool adds) {
     begin_products(sums);
 #pragma unroll
-    for (int i = 0; i < LINE_BYTES / TERM_BYTES; i++)
+    for (int i = 0; i < Count; i++)
         start_product<Dtype, AAlongK, BAlongK>(sums, a.after(i * NEXT_TERMS<AAlongK>), b.after(i * NEXT_TERMS<BAlongK>),
                                                adds || i > 0);
     commit_products();

@@ -10,6 +10,50 @@ namespace {
 
 constexpr int TERM_CHANNELS = TERM_BYTES / sizeof(uint16_t);
 
+// Sums as add_plain_steps does, but only as much of a line as was fetched.
+struct channel_terms {
+    using sum = float;
+    static constexpr int SPARE_REGISTERS = 0;
+    bool is_f16;
+    step_order order;
+
+    template <assay_dtype Dtype, class Sums, class Ring>
+    DEVICE void add_as(Sums &sums, Ring &ring, const tile &at) const {
+        int own_rows = group_in_block() * BOX_BYTES, previous = 0;
+        int done_in_tap = order.steps_of_tap.divide(at.first_step).remainder;
+#pragma unroll 1
+        for (int step = 0; step < at.steps; step++) {
+            done_in_tap = done_in_tap + 1 == order.steps_of_tap.value ? 0 : done_in_tap + 1;
+            int bytes = done_in_tap == 0 ? order.last_bytes : LINE_BYTES;
+            descriptor a = describe(ring.a() + own_rows), b = describe(ring.b());
+            ring.wait_until_filled();
+            // A branch between the products of one commit would make the compiler keep them apart.
+            if (bytes == LINE_BYTES)
+                start_products<Dtype>(sums, a, b, step > 0);
+            else if (bytes == 3 * TERM_BYTES)
+                start_products<Dtype, true, true, 3>(sums, a, b, step > 0);
+            else if (bytes == 2 * TERM_BYTES)
+                start_products<Dtype, true, true, 2>(sums, a, b, step > 0);
+            else
+                start_products<Dtype, true, true, 1>(sums, a, b, step > 0);
+            wait_for_products<1>(sums);
+            if (step > 0)
+                ring.release(previous);
+            previous = ring.at;
+            ring.advance();
+        }
+        wait_for_products<0>(sums);
+        ring.release(previous);
+    }
+
+    template <class Sums, class Ring> DEVICE void add_steps(Sums &sums, Ring &ring, const tile &at) const {
+        if (is_f16)
+            add_as<ASSAY_F16>(sums, ring, at);
+        else
+            add_as<ASSAY_BF16>(sums, ring, at);
+    }
+};
+
 // Where the first window starts, and how far before the image's end the last one does.
 int lower_corner(const window_axis &axis) {
     return -axis.before;

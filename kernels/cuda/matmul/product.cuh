@@ -6,6 +6,7 @@
 // A factor says how its lines reach a stage:
 //   map, MAY_PAIR, bytes       its tensor map, whether b can serve a pair, and how much of it a stage gets
 //   reader(tile, first_line)   gives a function of (to, step, barrier), which starts the copies of each step in turn
+//   bytes_of_step              may be overloaded for it, if its tiles differ in how much they fetch
 // Terms say how stages become sums:
 //   sum                        float or int32_t
 //   SPARE_REGISTERS            that they need beside the sums
