@@ -110,6 +110,7 @@ __global__ void __launch_bounds__(tile_warps::THREADS, RESIDENT) product(const _
         if (int step = fetched - AHEAD; step >= 0) {
             filled[step % STAGES].wait(step / STAGES % 2);
             add_step(sums, stages + step % STAGES * STAGE_BYTES, in_a, in_b);
+            finish_shared_loads();
             __syncwarp();
             if (threadIdx.x % 32 == 0)
                 drained[step % STAGES].arrive();

@@ -105,6 +105,13 @@ __device__ __forceinline__ void publish_shared() {
     asm volatile(HOPPER("fence.proxy.async.shared::cta;")::: "memory");
 }
 
+// Orders loads from shared memory before the copy engine's next writes to it. A barrier alone does not: an arrival can
+// overtake the loads before it. Those whose values have been used are over, and then the thread that fetches may call
+// it.
+__device__ __forceinline__ void finish_shared_loads() {
+    publish_shared();
+}
+
 // A barrier in shared memory. A phase ends when all arrivals and all announced bytes have come.
 struct phase_barrier {
     uint64_t state;

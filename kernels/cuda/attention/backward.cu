@@ -112,9 +112,11 @@ template <side Side, int Head> DEVICE void fetch_tiles(const problem &work, shar
                 phase_barrier *filled = &shared.ring.filled[slot];
                 filled->arrive_and_announce(sizeof shared.streamed[0] + (Side == BY_KEY) * sizeof shared.summaries[0]);
                 fetch_factors(shared.streamed[slot], work.streamed, next.batch, head, column, filled);
-                if constexpr (Side == BY_KEY)
+                if constexpr (Side == BY_KEY) {
+                    finish_shared_loads();
                     fetch_bytes(shared.summaries[slot], work.summaries.at(next.batch, head, column),
                                 sizeof shared.summaries[0], filled);
+                }
             }
     }
 }

@@ -132,6 +132,8 @@ __global__ void __launch_bounds__(BLOCK, Window > 5 ? 2 : 3)
             store_site<Format>(work, sums, at, channel);
         }
         __syncthreads();
+        if (threadIdx.x == 0)
+            finish_shared_loads();
         fetch(tile + STAGES * apart, turn % STAGES);
     }
 }

@@ -182,6 +182,7 @@ struct packed_terms {
                 for (int i = 0; i < Shape::COLUMNS / 2; i++)
                     sums[i / 4][i % 4] = fmaf(part[i / 4][i % 4], factors[i % 4 / 2], sums[i / 4][i % 4]);
             }
+            finish_shared_loads();
             __syncwarp();
             ring.release(ring.at);
         }
