@@ -65,9 +65,12 @@ static assay_status plan_storage(staging *staging, int number, assay_error *erro
         storage->span = (byte_range){smaller(storage->span.low, span.low), larger(storage->span.high, span.high)};
         *(i < op_input_count(call->op) ? &storage->has_inputs : &storage->has_outputs) = true;
         only = only && tensor_same_place(only, operand) ? only : NULL;
-        // A kernel that runs a row too far lands a stride away.
-        for (int axis = 0; axis < operand->rank; axis++)
-            guard = larger(guard, dtype_bytes(operand->dtype, 2 * smaller(llabs(operand->strides[axis]), MOST_GUARD)));
+        // A kernel that runs a row too far lands a stride away. No band reaches as far as a vast stride.
+        for (int axis = 0; axis < operand->rank; axis++) {
+            int64_t stride = llabs(operand->strides[axis]);
+            if (stride < VAST_STRIDE)
+                guard = larger(guard, dtype_bytes(operand->dtype, 2 * stride));
+        }
     }
     guard = smaller(guard, MOST_GUARD);
     storage->whole = guarded(storage->span, guard);
@@ -242,7 +245,6 @@ bool staging_is_intact(staging *staging, int poison, bool inputs_too, bool writt
 }
 
 bool staging_at_fence(const staging *staging, bool at_end, int64_t alignment, char *origins[MAX_OPERANDS]) {
-
     int64_t bytes = 0;
     EACH_STORAGE(staging, i) {
         const storage *storage = &staging->storages[i];
