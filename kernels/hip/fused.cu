@@ -5,11 +5,8 @@
 // Most expressions fit a small machine, which spends the registers that it saves on a second pack of each input: that
 // keeps more bytes in flight, and halves the cost of decoding. A chain of arithmetic has a smaller one still, without
 // the stack and the functions, whose registers would cost a resident block.
-#include "common/fusion.h"
-#include "operations.h"
+#include "fused.h"
 #include "ops.h"
-#include "pack.h"
-#include "small_nest.h"
 
 namespace {
 
@@ -21,7 +18,7 @@ template <class Bits, int inputs> struct fused_operands {
     Bits *data[1 + inputs];
     int input_count, outer_loops;
     int64_t packs, length;
-    int64_t plain_packs; // the first ones, which are whole, aligned and at the same offset in every operand
+    int64_t plain_packs; // the first ones, which are whole, aligned and at one offset in all operands but scalars
     divisor packs_in_line, extent[ASSAY_MAX_RANK - 1]; // innermost first
     int64_t step[1 + inputs], stride[ASSAY_MAX_RANK - 1][1 + inputs];
     bool is_small;
@@ -54,7 +51,8 @@ template <class Bits, int inputs> struct fused_operands {
 #pragma unroll
         for (int i = 0; i < inputs; i++)
             if (i < input_count)
-                loaded[i] = aligned_as<pack<Bits>>(data[1 + i])[number];
+                loaded[i] = step[1 + i] ? aligned_as<pack<Bits>>(data[1 + i])[number]
+                                        : pack<Bits>::gather(data[1 + i], 0, width);
     }
 
     DEVICE void load(int64_t number, pack<Bits> (&loaded)[inputs]) const {
@@ -75,12 +73,6 @@ template <class Bits, int inputs> struct fused_operands {
         int count = locate(number, offset);
         values.store(data[0] + offset[0], step[0], count);
     }
-};
-
-template <class Wide> struct device_program {
-    int length;
-    instruction instructions[ASSAY_MAX_NODES];
-    Wide constants[ASSAY_MAX_NODES];
 };
 
 // With no stack it has no functions either.
@@ -190,7 +182,8 @@ template <class Bits, int inputs> fused_operands<Bits, inputs> operands_of(const
         for (int loop = 0; loop < made.outer_loops; loop++)
             made.stride[loop][i] = layout.stride[i][made.outer_loops - 1 - loop];
         made.is_small = made.is_small && is_small(nest_of_axes(layout.operands[i]));
-        plain = plain && made.step[i] == 1 && reinterpret_cast<uintptr_t>(made.data[i]) % VECTOR_BYTES == 0;
+        bool has_vectors = made.step[i] == 1 && reinterpret_cast<uintptr_t>(made.data[i]) % VECTOR_BYTES == 0;
+        plain = plain && (has_vectors || made.step[i] == 0);
     }
     made.plain_packs = plain ? made.length / made.width : 0;
     return made;
@@ -198,14 +191,9 @@ template <class Bits, int inputs> fused_operands<Bits, inputs> operands_of(const
 
 template <class Machine>
 void launch_fused(const assay_call *call, const fusion_layout &layout, const fusion_program &program) {
-    device_program<typename Machine::wide> narrowed = {program.length};
-    for (int at = 0; at < program.length; at++) {
-        narrowed.instructions[at] = program.instructions[at];
-        narrowed.constants[at] = static_cast<typename Machine::wide>(program.constants[at]);
-    }
     auto operands = operands_of<typename Machine::bits, Machine::inputs>(layout);
     launch(call->stream, fused_kernel<Machine>, grid_of(divide_up(operands.packs, Machine::slots * BLOCK)), BLOCK,
-           operands, narrowed);
+           operands, device_program_of<typename Machine::wide>(program));
 }
 
 bool has_functions(const fusion_program &program) {
@@ -221,6 +209,8 @@ assay_status run_fused(const assay_call *call, assay_error *error) {
     fusion_program program;
     fusion_layout_of(call, &layout);
     fusion_program_of(call, &program);
+    if (launch_fused_rows(call, layout, program))
+        return launch_status(call, error);
     with_float(call->dtype, [&](auto format) {
         using stored = decltype(format);
         if (layout.input_count > FEW_INPUTS || program.places > 1)

@@ -50,6 +50,7 @@ OPS_OF_SOURCE = {
     "kernels/hip/dequantize.cu": "dequantize",
     "kernels/hip/functions.cu": FUNCTIONS,
     "kernels/hip/fused.cu": "fused",
+    "kernels/hip/fused_rows.cu": "fused",
     "kernels/hip/groups.h": "paged_attention grouped_matmul",
     "kernels/hip/indexing.cu": "gather scatter",
     "kernels/hip/logits.cu": f"{LOGITS} softmax",
