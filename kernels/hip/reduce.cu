@@ -115,7 +115,7 @@ __global__ void __launch_bounds__(BLOCK)
 // A team for each share of a pack of rows. The teams are interleaved, so that neighbouring threads read neighbouring
 // packs. Their members meet in shared memory, where a thread then merges each row.
 template <class Reducer, class Job = reduction_job<Reducer>>
-__global__ void __launch_bounds__(BLOCK)
+__global__ void LAUNCH_BOUNDS(BLOCK, 4)
     along_rows_kernel(Job job, packed_nest<2, Job::width> rows, device_nest<2> terms, teams team, divisor row_blocks) {
     using term_pack = pack<typename Job::bits>;
     auto &of_threads = block_shared<typename Job::state[Job::width][BLOCK]>();
