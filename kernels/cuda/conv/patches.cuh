@@ -36,6 +36,9 @@ struct patch_problem {
     // Shared memory, in units. The weights come first.
     int pixel_pitch, row_pitch, staged_pitch;
     int staged_start, bias_start, taps_start, patch_start, zeros_start, end;
+
+    // ptxas cannot tell that it is 0. Left with plain moves, it would put the words of a in order anew for every mma.
+    uint32_t zero;
 };
 
 struct slab_place {
@@ -43,19 +46,26 @@ struct slab_place {
     int first_filter, filters; // in each of its groups
 };
 
-DEVICE uint2 gather_unit(const uint16_t *tensor, int first, int stride, int count) {
-    uint32_t halves[UNIT];
+// The halves stay apart until they are stored, since packing them would wait for their loads.
+using gathered_unit = lanes<uint32_t, UNIT>;
+
+DEVICE gathered_unit gather_unit(const uint16_t *tensor, int first, int stride, int count) {
+    gathered_unit halves;
 #pragma unroll
     for (int i = 0; i < UNIT; i++)
-        halves[i] = i < count ? tensor[first + i * stride] : 0;
-    return {__byte_perm(halves[0], halves[1], 0x5410), __byte_perm(halves[2], halves[3], 0x5410)};
+        halves.of[i] = i < count ? tensor[first + i * stride] : 0;
+    return halves;
+}
+
+DEVICE uint2 packed(const gathered_unit &halves) {
+    return {__byte_perm(halves.of[0], halves.of[1], 0x5410), __byte_perm(halves.of[2], halves.of[3], 0x5410)};
 }
 
 // Keeps several gathers of each thread in flight. `gather(i, &to)` returns unit i and says where it goes.
 template <class Gather> DEVICE void stage_units(uint2 *shared, int count, Gather gather) {
     constexpr int BATCH = 6;
     for (int first = threadIdx.x; first < count; first += BATCH * BLOCK) {
-        uint2 units[BATCH];
+        gathered_unit units[BATCH];
         int to[BATCH];
 #pragma unroll
         for (int i = 0; i < BATCH; i++)
@@ -64,7 +74,7 @@ template <class Gather> DEVICE void stage_units(uint2 *shared, int count, Gather
 #pragma unroll
         for (int i = 0; i < BATCH; i++)
             if (first + i * BLOCK < count)
-                shared[to[i]] = units[i];
+                shared[to[i]] = packed(units[i]);
     }
 }
 
@@ -160,7 +170,10 @@ DEVICE void multiply_group(float (&sums)[2][Pieces][4], const patch_problem &wor
             b[j] = weights[(step * Pieces + j) * 32];
 #pragma unroll
         for (int i = 0; i < 2; i++) {
-            const uint32_t a[] = {rows[2 * i].x, rows[2 * i + 1].x, rows[2 * i].y, rows[2 * i + 1].y};
+            uint32_t a[] = {rows[2 * i].x, rows[2 * i + 1].x, rows[2 * i].y, rows[2 * i + 1].y};
+#pragma unroll
+            for (uint32_t &word : a)
+                word |= work.zero;
 #pragma unroll
             for (int j = 0; j < Pieces; j++)
                 multiply_add<Format::dtype>(sums[i][j], a, b[j].x, b[j].y);
