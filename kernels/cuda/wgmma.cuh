@@ -68,28 +68,34 @@ template <int Pending, class... Registers> __device__ __forceinline__ void wait_
 #define SUMS_16(as, i) SUMS_8(as, i), SUMS_8(as, i + 2)
 #define SUMS_32(as, i) SUMS_16(as, i), SUMS_16(as, i + 4)
 #define SUMS_48(as, i) SUMS_32(as, i), SUMS_16(as, i + 8)
+#define SUMS_56(as, i) SUMS_48(as, i), SUMS_8(as, i + 12)
 #define SUMS_64(as, i) SUMS_32(as, i), SUMS_32(as, i + 8)
+#define SUMS_72(as, i) SUMS_64(as, i), SUMS_8(as, i + 16)
 #define SUMS_80(as, i) SUMS_64(as, i), SUMS_16(as, i + 16)
+#define SUMS_88(as, i) SUMS_80(as, i), SUMS_8(as, i + 20)
 #define SUMS_96(as, i) SUMS_64(as, i), SUMS_32(as, i + 16)
+#define SUMS_104(as, i) SUMS_96(as, i), SUMS_8(as, i + 24)
 #define SUMS_112(as, i) SUMS_96(as, i), SUMS_16(as, i + 24)
+#define SUMS_120(as, i) SUMS_112(as, i), SUMS_8(as, i + 28)
 #define SUMS_128(as, i) SUMS_64(as, i), SUMS_64(as, i + 16)
 
-#define TEN_NAMES(tens)                                                                                                \
-    "%" #tens "0, %" #tens "1, %" #tens "2, %" #tens "3, %" #tens "4, %" #tens "5, %" #tens "6, %" #tens "7, %" #tens  \
-    "8, %" #tens "9, "
-#define THIRTY_NAMES(a, b, c) TEN_NAMES(a) TEN_NAMES(b) TEN_NAMES(c)
-#define NINETY_NAMES THIRTY_NAMES(, 1, 2) THIRTY_NAMES(3, 4, 5) THIRTY_NAMES(6, 7, 8)
 #define NAMES_4 "%0, %1, %2, %3"
 #define NAMES_8 NAMES_4 ", %4, %5, %6, %7"
-#define NAMES_16 TEN_NAMES() "%10, %11, %12, %13, %14, %15"
-#define NAMES_32 THIRTY_NAMES(, 1, 2) "%30, %31"
-#define NAMES_48 THIRTY_NAMES(, 1, 2) TEN_NAMES(3) "%40, %41, %42, %43, %44, %45, %46, %47"
-#define NAMES_64 THIRTY_NAMES(, 1, 2) THIRTY_NAMES(3, 4, 5) "%60, %61, %62, %63"
-#define NAMES_80                                                                                                       \
-    THIRTY_NAMES(, 1, 2) THIRTY_NAMES(3, 4, 5) TEN_NAMES(6) "%70, %71, %72, %73, %74, %75, %76, %77, %78, %79"
-#define NAMES_96 NINETY_NAMES "%90, %91, %92, %93, %94, %95"
-#define NAMES_112 NINETY_NAMES TEN_NAMES(9) TEN_NAMES(10) "%110, %111"
-#define NAMES_128 NINETY_NAMES THIRTY_NAMES(9, 10, 11) "%120, %121, %122, %123, %124, %125, %126, %127"
+#define NAMES_16 NAMES_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define NAMES_24 NAMES_16 ", %16, %17, %18, %19, %20, %21, %22, %23"
+#define NAMES_32 NAMES_24 ", %24, %25, %26, %27, %28, %29, %30, %31"
+#define NAMES_40 NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39"
+#define NAMES_48 NAMES_40 ", %40, %41, %42, %43, %44, %45, %46, %47"
+#define NAMES_56 NAMES_48 ", %48, %49, %50, %51, %52, %53, %54, %55"
+#define NAMES_64 NAMES_56 ", %56, %57, %58, %59, %60, %61, %62, %63"
+#define NAMES_72 NAMES_64 ", %64, %65, %66, %67, %68, %69, %70, %71"
+#define NAMES_80 NAMES_72 ", %72, %73, %74, %75, %76, %77, %78, %79"
+#define NAMES_88 NAMES_80 ", %80, %81, %82, %83, %84, %85, %86, %87"
+#define NAMES_96 NAMES_88 ", %88, %89, %90, %91, %92, %93, %94, %95"
+#define NAMES_104 NAMES_96 ", %96, %97, %98, %99, %100, %101, %102, %103"
+#define NAMES_112 NAMES_104 ", %104, %105, %106, %107, %108, %109, %110, %111"
+#define NAMES_120 NAMES_112 ", %112, %113, %114, %115, %116, %117, %118, %119"
+#define NAMES_128 NAMES_120 ", %120, %121, %122, %123, %124, %125, %126, %127"
 
 // The operands after the sums are `adds`, b, and then those in `...`, of which `rest` names the ones it needs.
 #define WGMMA(columns, count, adds_at, b_at, as, form, a_text, rest, ...)                                              \
@@ -131,10 +137,15 @@ DEFINE_START_PRODUCT(16, 8, 9, 10, 11, 12, 13, 14)
 DEFINE_START_PRODUCT(32, 16, 17, 18, 19, 20, 21, 22)
 DEFINE_START_PRODUCT(64, 32, 33, 34, 35, 36, 37, 38)
 DEFINE_START_PRODUCT(96, 48, 49, 50, 51, 52, 53, 54)
+DEFINE_START_PRODUCT(112, 56, 57, 58, 59, 60, 61, 62)
 DEFINE_START_PRODUCT(128, 64, 65, 66, 67, 68, 69, 70)
+DEFINE_START_PRODUCT(144, 72, 73, 74, 75, 76, 77, 78)
 DEFINE_START_PRODUCT(160, 80, 81, 82, 83, 84, 85, 86)
+DEFINE_START_PRODUCT(176, 88, 89, 90, 91, 92, 93, 94)
 DEFINE_START_PRODUCT(192, 96, 97, 98, 99, 100, 101, 102)
+DEFINE_START_PRODUCT(208, 104, 105, 106, 107, 108, 109, 110)
 DEFINE_START_PRODUCT(224, 112, 113, 114, 115, 116, 117, 118)
+DEFINE_START_PRODUCT(240, 120, 121, 122, 123, 124, 125, 126)
 DEFINE_START_PRODUCT(256, 128, 129, 130, 131, 132, 133, 134)
 
 // Begins, starts and commits `Count` products, by default those of the terms that fill a line of LINE_BYTES.

@@ -16,11 +16,9 @@ struct block_scales {
     int line_stride, span_stride, line_shift, span_shift, last_line, last_span;
 
     // Lines and spans past the last have that one's scale.
-    DEVICE float f32_at(int line, int span) const {
-        int offset =
-            (min(line, last_line) >> line_shift) * line_stride + (min(span, last_span) >> span_shift) * span_stride;
-        return data ? __ldg(static_cast<const float *>(data) + offset) : 1;
-    }
+    DEVICE int line_offset(int line) const { return (min(line, last_line) >> line_shift) * line_stride; }
+    DEVICE int span_offset(int span) const { return (min(span, last_span) >> span_shift) * span_stride; }
+    DEVICE float f32_at(int offset) const { return data ? __ldg(static_cast<const float *>(data) + offset) : 1; }
 };
 
 // Finds them for a's rows or b's columns. It is false unless a block is a whole axis or a power of two on each side,

@@ -1,6 +1,6 @@
 // scaled_matmul of e4m3 and of i8 on Hopper. The tensor cores keep only 14 bits of a sum of fp8 products, so each
 // step's 128 terms are summed apart, and then scaled and added in f32. While one group does that, the other has the
-// tensor cores. A tile of 256 columns is taken in two halves, so that the registers hold both kinds of sum.
+// tensor cores. The widest tiles are taken in two halves, so that the registers hold both kinds of sum.
 #include "block_scales.cuh"
 #include "factor.h"
 #include "kernels.h"
@@ -8,31 +8,67 @@
 
 namespace {
 
-constexpr int PART = 128; // the columns that are summed at once, and that share b's scale
+constexpr int B_BLOCK = 128;      // the fewest columns that share a scale of b within the sums
+constexpr int WIDEST_WHOLE = 192; // of the tiles that are summed at once
+
+template <int Columns> using byte_tile = tile_shape<2, Columns, 1, Columns>;
+
+// The scales of each step in turn, for a lane's two rows and for the parts of its tile. The four lanes that share the
+// rows load those of four steps, one each, and four steps before their use.
+template <int Parts> struct step_scales {
+    const block_scales &a, &b;
+    int first_step, offsets[2 + Parts];
+    float now[2 + Parts], held[2 + Parts], next[2 + Parts];
+
+    DEVICE step_scales(const block_scales &of_a, const block_scales &of_b, const tile &at)
+        : a(of_a), b(of_b), first_step(at.first_step) {
+        int row = at.row + warp_row() + threadIdx.x % 32 / 4;
+#pragma unroll
+        for (int i = 0; i < 2 + Parts; i++)
+            offsets[i] = i < 2 ? a.line_offset(row + 8 * i) : b.line_offset(at.column + (i - 2) * B_BLOCK);
+        load(0);
+        move_to(0);
+    }
+
+    DEVICE void load(int step) {
+        int span = first_step + step + threadIdx.x % 4, in_a = a.span_offset(span), in_b = b.span_offset(span);
+#pragma unroll
+        for (int i = 0; i < 2 + Parts; i++)
+            next[i] = i < 2 ? a.f32_at(offsets[i] + in_a) : b.f32_at(offsets[i] + in_b);
+    }
+
+    DEVICE void move_to(int step) {
+        if (step % 4 == 0) {
+#pragma unroll
+            for (int i = 0; i < 2 + Parts; i++)
+                held[i] = next[i];
+            load(step + 4);
+        }
+#pragma unroll
+        for (int i = 0; i < 2 + Parts; i++)
+            now[i] = __shfl_sync(~0U, held[i], step, 4);
+    }
+
+    DEVICE void multiply(float (&factors)[Parts][2]) const {
+#pragma unroll
+        for (int i = 0; i < 2 * Parts; i++)
+            factors[i / 2][i % 2] = now[i % 2] * now[2 + i / 2];
+    }
+};
 
 struct fp8_terms {
     using sum = float;
-    static constexpr int SPARE_REGISTERS = PART / 2;
+    static constexpr int SPARE_REGISTERS = 64;
     block_scales a_scales, b_scales;
 
-    // As a local constant, WIDTH would crash CUDA 12.0.
-    template <class Sums, class Shape, int WIDTH = std::min(Shape::COLUMNS, PART)>
+    // As local constants, PARTS and WIDTH would crash CUDA 12.0.
+    template <class Sums, class Shape, int PARTS = (Shape::COLUMNS > WIDEST_WHOLE ? 2 : 1),
+              int WIDTH = Shape::COLUMNS / PARTS>
     DEVICE void add_steps(Sums &sums, stage_ring<Shape> &ring, const tile &at) const {
-        constexpr int PARTS = Shape::COLUMNS / WIDTH;
-        struct step_scales {
-            float rows[2], parts[PARTS];
-        };
-        int own_rows = group_in_block() * BOX_BYTES, row = at.row + warp_row() + threadIdx.x % 32 / 4;
-        // The four lanes that share a row load the scales of four steps, one each, and four steps before their use.
-        auto load_scales = [&](int first_step) {
-            int step = first_step + threadIdx.x % 4;
-            step_scales loaded = {{a_scales.f32_at(row, step), a_scales.f32_at(row + 8, step)}};
-#pragma unroll
-            for (int part = 0; part < PARTS; part++)
-                loaded.parts[part] = b_scales.f32_at(at.column + part * WIDTH, step);
-            return loaded;
-        };
-        step_scales next = load_scales(at.first_step), held = next;
+        int own_rows = group_in_block() * BOX_BYTES;
+        step_scales<PARTS> scales(a_scales, b_scales, at);
+        float factors[PARTS][2];
+        scales.multiply(factors);
         group_sums<WIDTH> narrow = {};
 #pragma unroll 1
         for (int step = 0; step < at.steps; step++, ring.advance()) {
@@ -41,19 +77,18 @@ struct fp8_terms {
             for (int part = 0; part < PARTS; part++) {
                 start_products<ASSAY_E4M3>(narrow, describe(ring.a() + own_rows),
                                            describe(ring.b() + part * WIDTH * LINE_BYTES), false);
-                if (part == 0 && step % 4 == 0 && (a_scales.span_stride || b_scales.span_stride)) {
-                    held = next;
-                    next = load_scales(at.first_step + step + 4);
+                // Shuffles are slow while wgmma reads shared memory, so they are made a step ahead.
+                if (part == 0 && (a_scales.span_stride || b_scales.span_stride)) {
+                    scales.multiply(factors);
+                    scales.move_to(step + 1);
                 }
-                float factors[] = {__shfl_sync(~0U, held.rows[0] * held.parts[part], step, 4),
-                                   __shfl_sync(~0U, held.rows[1] * held.parts[part], step, 4)};
                 wait_for_products<0>(narrow);
                 if (part == PARTS - 1)
                     ring.release(ring.at);
 #pragma unroll
                 for (int i = 0; i < WIDTH / 2; i++) {
                     float &total = sums[part * WIDTH / 8 + i / 4][i % 4];
-                    total = fmaf(narrow[i / 4][i % 4], factors[i % 4 / 2], total);
+                    total = fmaf(narrow[i / 4][i % 4], factors[part][i % 4 / 2], total);
                 }
             }
         }
@@ -73,7 +108,7 @@ struct int8_terms {
     template <int Pieces>
     DEVICE void finish(float (&floats)[Pieces][4], const sum (&sums)[Pieces][4], const tile &at) const {
         int row = at.row + warp_row() + threadIdx.x % 32 / 4;
-        float scales[] = {a_scales.f32_at(row, 0), a_scales.f32_at(row + 8, 0)};
+        float scales[] = {a_scales.f32_at(a_scales.line_offset(row)), a_scales.f32_at(a_scales.line_offset(row + 8))};
 #pragma unroll
         for (int i = 0; i < 4 * Pieces; i++)
             floats[i / 4][i % 4] =
@@ -117,14 +152,18 @@ assay_status multiply_bytes(const assay_call *call, const Terms &terms, const DL
 assay_status matmul_of_fp8(const assay_call *call, assay_plan *plan, assay_error *error) {
     fp8_terms terms = {};
     bool in_steps = find_block_scales(&terms.b_scales, call, SCALED_B, B_SCALE) && terms.b_scales.dtype == ASSAY_F32 &&
-                    int64_t{1} << terms.b_scales.line_shift >= PART;
+                    int64_t{1} << terms.b_scales.line_shift >= B_BLOCK;
     if (!in_steps)
         terms.b_scales = {};
     if (!find_block_scales(&terms.a_scales, call, SCALED_A, A_SCALE) || terms.a_scales.dtype != ASSAY_F32 ||
         !(in_steps || has_scale_for_each_column(call)))
         return assay_fail(error, ASSAY_UNSUPPORTED,
                           "it takes scales of f32, for rows and columns or for blocks of 128");
-    return multiply_bytes<tile_shape<2, 256, 1>, tile_shape<2, 128, 1>, tile_shape<1, 64, 2>>(
+    // Tiles of other widths would straddle the blocks of b's scales.
+    if (terms.b_scales.line_stride != 0)
+        return multiply_bytes<byte_tile<256>, byte_tile<128>, tile_shape<1, 64, 2>>(call, terms, nullptr, plan, error);
+    return multiply_bytes<byte_tile<256>, byte_tile<224>, byte_tile<192>, byte_tile<160>, byte_tile<128>, byte_tile<96>,
+                          byte_tile<64>, tile_shape<1, 128, 2>, tile_shape<1, 64, 2>>(
         call, terms, in_steps ? nullptr : call->inputs[B_SCALE], plan, error);
 }
 
@@ -135,6 +174,6 @@ assay_status matmul_of_int8(const assay_call *call, assay_plan *plan, assay_erro
         return assay_fail(error, ASSAY_UNSUPPORTED, "it takes scales of f32, for rows and columns");
     if (call->inputs[SCALED_A]->shape[1] >= 1 << 17)
         return assay_fail(error, ASSAY_UNSUPPORTED, "a sum of 2^17 terms could overflow its i32");
-    return multiply_bytes<tile_shape<2, 256, 1>, tile_shape<2, 128, 1>, tile_shape<1, 64, 2>>(
-        call, terms, call->inputs[B_SCALE], plan, error);
+    return multiply_bytes<byte_tile<256>, byte_tile<128>, tile_shape<1, 64, 2>>(call, terms, call->inputs[B_SCALE],
+                                                                                plan, error);
 }

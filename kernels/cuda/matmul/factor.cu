@@ -66,10 +66,7 @@ repacking repacking_of(const run_layout &from, int element_bytes, void *to) {
 
 bool factor_mapper::map(mapped_factor *factor, const strided_lines &from, int side, int pair) {
     int bytes = from.element_bytes;
-    // wgmma reads bytes only along k. A box must start on 16 bytes, which across k the first line of a group may not.
-    bool must_be_along_k = bytes == 1 || from.in_groups;
-    bool along_k = must_be_along_k || from.lines == 1 ||
-                   (from.terms > 1 && std::abs(from.term_stride) <= std::abs(from.line_stride));
+    bool along_k = is_read_along_k(from);
     // Lines past the last are left as they are, since their sums are not stored.
     int unit = along_k ? 1 : BOX_SIDE, box_lines = along_k ? side / pair : BOX_SIDE;
     int edge_lines = along_k && !from.in_groups ? from.lines % box_lines : 0;

@@ -24,6 +24,12 @@ inline strided_lines columns_of(const DLTensor *b) {
     return {rows.data, rows.element_bytes, rows.terms, rows.term_stride, rows.lines, rows.line_stride};
 }
 
+// wgmma reads bytes only along k. A box must start on 16 bytes, which across k the first line of a group may not.
+inline bool is_read_along_k(const strided_lines &from) {
+    return from.element_bytes == 1 || from.in_groups || from.lines == 1 ||
+           (from.terms > 1 && std::abs(from.term_stride) <= std::abs(from.line_stride));
+}
+
 struct mapped_factor {
     static constexpr bool MAY_PAIR = true;
     // The engine is slow to fill lines that lie outside a tensor, so the last lines along k have a smaller box.

@@ -6,6 +6,9 @@
 
 namespace {
 
+template <int Columns> using wide_tile = tile_shape<2, Columns, 1>;
+template <int Columns> using narrow_tile = tile_shape<2, Columns, 2>;
+
 struct strided_output {
     matrix_strides strides;
     int64_t batch_strides[2];
@@ -15,6 +18,7 @@ struct strided_output {
 assay_status multiply_halves(const assay_call *call, const product_extents &size, const strided_lines &a,
                              const strided_lines &b, const strided_output &out, assay_plan *plan, assay_error *error) {
     product<mapped_factor, mapped_factor, half_terms> work = {.size = size};
+    work.size.b_is_across_k = !is_read_along_k(b);
     factor_mapper mapper = {call, plan};
     auto describe = [&] {
         if (!mapper.map(&work.a, a, work.cut.rows) || !mapper.map(&work.b, b, work.cut.columns, work.cut.pair))
@@ -27,9 +31,9 @@ assay_status multiply_halves(const assay_call *call, const product_extents &size
         work.follows_repack = mapper.finish();
         return true;
     };
-    return multiply<tile_shape<2, 256, 1>, tile_shape<2, 224, 1>, tile_shape<2, 192, 1>, tile_shape<2, 160, 1>,
-                    tile_shape<2, 128, 2>, tile_shape<2, 64, 2>, tile_shape<1, 128, 2>, tile_shape<1, 64, 2>>(
-        call, work, !plan, error, describe);
+    return multiply<wide_tile<256>, wide_tile<240>, wide_tile<224>, wide_tile<208>, wide_tile<192>, wide_tile<176>,
+                    wide_tile<160>, wide_tile<144>, narrow_tile<128>, narrow_tile<112>, narrow_tile<96>,
+                    narrow_tile<64>, tile_shape<1, 128, 2>, tile_shape<1, 64, 2>>(call, work, !plan, error, describe);
 }
 
 // The rows of a batch that shares one b are those of one taller matrix.

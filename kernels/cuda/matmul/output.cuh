@@ -140,22 +140,25 @@ struct tile_output {
     template <class Shape>
     DEVICE void store_floats(const group_sums<Shape::COLUMNS> &sums, char *buffers, int4 corner, int rows, int columns,
                              bool by_engine) const {
-        constexpr int WIDTH = Shape::COLUMNS < 32 ? Shape::COLUMNS : 32;
+        constexpr int WIDTH = LINE_BYTES / sizeof(float);
         int lane = threadIdx.x % 32;
 #pragma unroll 1
         for (int box = 0; box * WIDTH < columns; box++, corner.x += WIDTH) {
             char *buffer = free_buffer<Shape>(buffers, box);
 #pragma unroll
-            for (int each = 0; each < Shape::COLUMNS / WIDTH; each++)
+            for (int each = 0; each * WIDTH < Shape::COLUMNS; each++)
                 if (each == box)
 #pragma unroll
                     for (int i = 0; i < WIDTH / 4; i++) {
-                        const float *two = sums[each * WIDTH / 8 + i / 2] + i % 2 * 2;
-                        int line = lane / 4 + i % 2 * 8, byte = i / 2 * 32 + lane % 4 * 8;
-                        store_shared(buffer + line * LINE_BYTES + (byte ^ lane / 4 * 16), two[0], two[1]);
+                        int piece = each * WIDTH / 8 + i / 2, line = lane / 4 + i % 2 * 8;
+                        int byte = i / 2 * 32 + lane % 4 * 8;
+                        if (piece < Shape::COLUMNS / 8)
+                            store_shared(buffer + line * LINE_BYTES + (byte ^ lane / 4 * 16), sums[piece][i % 2 * 2],
+                                         sums[piece][i % 2 * 2 + 1]);
                     }
             __syncwarp();
-            if (by_engine)
+            // The engine's box must not reach into the next tile.
+            if (by_engine && (box + 1) * WIDTH <= Shape::COLUMNS)
                 store_by_engine(buffer, corner);
             else
                 store_by_lanes(buffer, corner, rows, min(columns - box * WIDTH, WIDTH));
@@ -197,7 +200,7 @@ inline tile_output tile_output_of(const DLTensor *out, const product_extents &si
         {}, false, out->data, assay_dtype_of(out), row_stride, column_stride, {inner_stride, outer_stride}};
     int bytes = assay_element_bytes(out);
     // The engine writes whole pieces of 16 bytes.
-    made.is_mapped = int64_t{size.columns} * bytes % 16 == 0 && cut.columns % 32 == 0 &&
+    made.is_mapped = int64_t{size.columns} * bytes % 16 == 0 && cut.columns >= 32 &&
                      map_tensor(&made.map, out->data, bytes,
                                 {{size.columns, column_stride, LINE_BYTES / bytes},
                                  {size.rows, row_stride, WARP_ROWS},

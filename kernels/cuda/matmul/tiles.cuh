@@ -42,6 +42,7 @@ struct product_extents {
     // If not NULL, the matrices are groups of the rows of one a and one output, which start here.
     const int32_t *starts;
     int64_t starts_stride;
+    bool b_is_across_k; // so that it comes in whole boxes
 
     // Finds the group that has a row of tiles, and counts that row from the group's start. All lanes call it.
     DEVICE bool find_group(int height, int across, int *index, int *down, tile *at) const {

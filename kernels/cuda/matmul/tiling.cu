@@ -10,7 +10,7 @@ namespace {
 // A multiprocessor has 228 KiB of shared memory, of which the driver keeps 1 KiB for each block.
 constexpr int SHARED_BYTES = 228 << 10, KEPT_BYTES = 1 << 10;
 constexpr int MOST_STAGES = 16, LARGEST_CLUSTER = 8;
-constexpr int PAIRED_COLUMNS = 256; // pairs of narrower tiles gain nothing
+constexpr int PAIRED_COLUMNS = 128; // pairs of smaller tiles gain nothing
 
 int stages_that_fit(const tile_kernel &kernel, int resident) {
     int room = SHARED_BYTES / resident - KEPT_BYTES - kernel.result_bytes;
@@ -71,20 +71,23 @@ tiling completed(tiling cut, const product_extents &size) {
 }
 
 // Times are roughly in cycles. The constants lose the least time against the best choice on an H200, where every choice
-// was timed for 166 products and convolutions.
+// was timed for 327 products and convolutions.
 double estimate_step(const tile_kernel &kernel, const product_extents &size, const tiling &cut, int resident,
                      double busy_share) {
     int groups = kernel.rows / GROUP_ROWS, b_lines = kernel.stage_bytes / LINE_BYTES - kernel.rows;
     bool has_line_for_column = b_lines < kernel.columns + BOX_SIDE;
     double a_fetched = std::min(kernel.rows, size.rows);
     double b_fetched = has_line_for_column ? std::min(kernel.columns, size.columns) : b_lines;
+    if (size.b_is_across_k)
+        b_fetched = divide_up(b_fetched, BOX_SIDE) * BOX_SIDE;
     // A step's lines are written once, and each group reads its own of a and all of b.
-    double shared_memory = 0.68 * (a_fetched + b_fetched) +
-                           0.76 * groups * (GROUP_ROWS + (has_line_for_column ? kernel.columns : b_lines));
-    double cache = (a_fetched + b_fetched / cut.pair) * (1.16 + 0.42 * busy_share);
+    double shared_memory =
+        0.6 * (a_fetched + b_fetched) + 0.76 * groups * (GROUP_ROWS + (has_line_for_column ? kernel.columns : b_lines));
+    double straddling = size.b_is_across_k && kernel.columns % BOX_SIDE ? 1.33 : 1; // the lines of the cache
+    double cache = (a_fetched + straddling * b_fetched / cut.pair) * (1.06 + 0.45 * busy_share);
     double step = std::max(shared_memory, cache) * (cut.pair == 2 ? 0.99 : 1);
     // No other group's products fill the gaps of one that is alone on its multiprocessor.
-    return groups * resident == 1 ? 1.17 * step : step;
+    return groups * resident == 1 ? 1.19 * step : step;
 }
 
 double estimate_time(const tile_kernel &kernel, const product_extents &size, const tiling &cut, int clusters,
@@ -92,11 +95,12 @@ double estimate_time(const tile_kernel &kernel, const product_extents &size, con
     int64_t all_turns = count_turns(size, cut), turns = divide_up(all_turns, clusters);
     double step = estimate_step(kernel, size, cut, resident, std::min(1.0, double(all_turns) / clusters));
     double results = std::min(kernel.rows, size.rows) * kernel.columns;
-    double ending = resident == 1 ? 600 + 0.17 * results : 500 + 0.05 * results;
-    double adding = cut.splits > 1 ? 300 + 23 * kernel.columns + 140 * cut.splits : 0;
+    double ending = resident == 1 ? 480 + 0.15 * results : 340 + 0.078 * results;
+    ending += 20 * (kernel.columns % BOX_SIDE); // which the copy engine does not store
+    double adding = cut.splits > 1 ? 190 + 29 * kernel.columns + 120 * cut.splits : 0;
     double start = cut.pair * cut.splits > 1 ? 300 : 0;
     // After an odd number of turns, one of two resident blocks ends alone.
-    double alone = resident == 2 && turns % 2 ? 0.4 : 0;
+    double alone = resident == 2 && turns % 2 ? 0.5 : 0;
     return start + (turns + alone) * (divide_up(size.steps, cut.splits) * step + ending + adding);
 }
 
@@ -140,10 +144,13 @@ tile_launch choose_tiling(const assay_call *call, const std::vector<tile_kernel>
         }
     };
     for (const tile_kernel &kernel : kernels) {
+        // Across k, such a tile is slower than the next wider one.
+        if (size.b_is_across_k && kernel.columns % 32 != 0)
+            continue;
         consider(kernel, 1, 1);
         if (size.starts)
             continue;
-        if (may_pair && size.rows > kernel.rows && kernel.columns >= PAIRED_COLUMNS)
+        if (may_pair && size.rows > kernel.rows && kernel.rows > GROUP_ROWS && kernel.columns >= PAIRED_COLUMNS)
             consider(kernel, 2, 1);
         bool has_few_tiles = count_turns(size, {kernel.rows, kernel.columns, 1}) < 2 * call->device->processors;
         for (int splits = 2; has_few_tiles && splits <= std::min(size.steps, LARGEST_CLUSTER); splits++)
