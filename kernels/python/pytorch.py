@@ -30,6 +30,9 @@ contracts = {
     "grouped_matmul bf16 cpu": {"flushes_subnormals": True},
     # The fused kernels add the gradient of q with atomics.
     "attention_backward cuda hip": {"nondeterministic": True},
+    # For one query and many keys, cuDNN now and then gives other bits.
+    "attention f16 bf16 cuda": {"nondeterministic": True},
+    "paged_attention f16 bf16 cuda": {"nondeterministic": True},
     # On a GPU a scan keeps its sums in the dtype, and CUB's groups them by the order in which its blocks finish.
     "cumsum f16 cuda hip": {"accumulator_bits": 11},
     "cumsum bf16 cuda hip": {"accumulator_bits": 8},
