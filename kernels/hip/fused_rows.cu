@@ -7,8 +7,7 @@
 
 namespace {
 
-constexpr int ROWS = 8;     // of a thread
-constexpr int RESIDENT = 2; // blocks on a processor
+constexpr int ROWS = 8; // of a thread
 enum { OUT, FIRST_INPUT };
 
 __host__ DEVICE bool takes_from_stack(instruction next) {
@@ -113,8 +112,8 @@ template <class Format> struct chain_thread {
 };
 
 template <class Format>
-__global__ void LAUNCH_BOUNDS(BLOCK, RESIDENT) chain_kernel(const chain_operands<typename Format::bits> operands,
-                                                            const device_program<typename Format::wide> program) {
+__global__ void LAUNCH_BOUNDS(BLOCK, 2) chain_kernel(const chain_operands<typename Format::bits> operands,
+                                                     const device_program<typename Format::wide> program) {
     for (int number = thread_in_grid(); number < operands.threads; number += threads_in_grid()) {
         small_division in_line = divide(operands.packs_in_line, number),
                        in_row = divide(operands.lines, in_line.quotient);
