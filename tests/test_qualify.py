@@ -137,6 +137,15 @@ def test_a_hang_costs_only_its_stage(qualify):
     assert "a hang" in reasons(run)
 
 
+def test_the_third_case_that_hangs_ends_the_cases(assay, build, tmp_path):
+    plugin = ("--plugin", build / "tests/misfit.so", "--device", "cpu", "--backend", "misfit")
+    cases = ("-e", "add f32 a=7 b=7 seed={1..9} fill=signed", "--stages", "conformance", "--timeout", "1")
+    run = assay("qualify", *plugin, *cases, "--out", tmp_path / "out0", env={"MISFIT": "hangs"})
+    assert run.status == 1
+    assert run.codes == ["hang"] * 3 + ["not_run"] * 6
+    assert "the cases ended at the third hang" in run.stdout
+
+
 def test_a_card_that_is_in_use_is_not_accepted(qualify):
     run = qualify("busy")
     assert (outcome(run)[0], stage(run, "memory")["status"]) == (3, "unknown")

@@ -76,8 +76,15 @@ static void describe_case(void *context, int64_t index, job *job) {
     snprintf(job->text, sizeof job->text, "%s", job->is_golden ? listed->path : listed->name);
 }
 
+const char *reason_to_end(const recorder *recorder) {
+    if (recorder->failed && recorder->request->fail_fast)
+        return "--fail-fast ended the run at its first failure";
+    // The card is rejected by now, and a timeout for each further case could take days.
+    return recorder->request->qualifies && recorder->hangs >= 3 ? "the cases ended at the third hang" : NULL;
+}
+
 bool may_go_on(const recorder *recorder) {
-    return recorder->status == ASSAY_OK && !(recorder->failed && recorder->request->fail_fast);
+    return recorder->status == ASSAY_OK && !reason_to_end(recorder);
 }
 
 // A hang is not counted among the failures, since its neighbours would each cost a timeout.

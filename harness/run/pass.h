@@ -19,7 +19,9 @@ typedef struct pass {
 
 // The results that it has yet to make.
 int64_t pass_count_results(const pass *pass);
-// False once the journal cannot be written, or --fail-fast has ended the run.
+// Why the failures so far end the run, or NULL.
+const char *reason_to_end(const recorder *recorder);
+// False once there is such a reason, or the journal cannot be written.
 bool may_go_on(const recorder *recorder);
 assay_status pass_run(const pass *pass, assay_error *error);
 // Adds to an array, for each backend, the ops of the pass's cases that it has no kernel for. They give no results.

@@ -22,6 +22,7 @@ void record_result(recorder *recorder, const result *result) {
     bool is_about_speed = result->outcome == OUTCOME_SLOW || result->outcome == OUTCOME_INCONCLUSIVE;
     verdict verdict = outcome_verdict(result->outcome);
     recorder->failed |= (verdict == VERDICT_FAIL || verdict == VERDICT_ERROR) && !is_about_speed;
+    recorder->hangs += result->outcome == OUTCOME_HANG;
     if (result_is_evidence(result))
         json_object_set_new_nocheck(recorder->tried_backends, result->backend, json_true());
     if (recorder->status == ASSAY_OK)

@@ -22,6 +22,7 @@ typedef struct recorder {
     json_t *tried_backends; // a set of those for which there is evidence
     json_t *smallest_lines; // by group_key: the case that its worst failure has shrunk to
     bool failed;            // a result has failed the run, by more than its speed
+    int hangs;
     assay_status status;
     assay_error error; // of writing the journal
 } recorder;

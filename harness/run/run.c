@@ -79,11 +79,10 @@ static const char *run_passes(plan *plan, worker_pool *host, recorder *recorder,
     assay_status status = run_cases(passes, plan, error);
     if (status == ASSAY_OK && request->explores)
         status = keep_found_cases(recorder, notes, error);
-    const char *problem = status != ASSAY_OK ? error->detail
-                          : interrupted      ? "the run was interrupted"
-                          : recorder->failed && request->fail_fast
-                              ? "--fail-fast ended the run at its first failure"
-                              : find_untried_backend(recorder, &plan->workers, error);
+    const char *problem = status != ASSAY_OK        ? error->detail
+                          : interrupted             ? "the run was interrupted"
+                          : reason_to_end(recorder) ? reason_to_end(recorder)
+                                                    : find_untried_backend(recorder, &plan->workers, error);
 
     // Under a filter or in a shard, the cases that an entry is there for may not have run.
     if (!problem && !request->filters.count && request->shards <= 1 && !request->hook && !request->explores)
