@@ -106,8 +106,8 @@ __device__ __forceinline__ void publish_shared() {
 }
 
 // Orders loads from shared memory before the copy engine's next writes to it. A barrier alone does not: an arrival can
-// overtake the loads before it. Those whose values have been used are over, and then the thread that fetches may call
-// it.
+// overtake the loads before it. The threads that loaded call it. If they have already used the values, the thread that
+// fetches may call it for them.
 __device__ __forceinline__ void finish_shared_loads() {
     publish_shared();
 }
