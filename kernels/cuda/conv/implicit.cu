@@ -36,11 +36,7 @@ struct channel_terms {
                 start_products<Dtype, true, true, 2>(sums, a, b, step > 0);
             else
                 start_products<Dtype, true, true, 1>(sums, a, b, step > 0);
-            wait_for_products<1>(sums);
-            if (step > 0)
-                ring.release(previous);
-            previous = ring.at;
-            ring.advance();
+            leave_stage(sums, ring, step, previous);
         }
         wait_for_products<0>(sums);
         ring.release(previous);

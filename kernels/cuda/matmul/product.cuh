@@ -29,6 +29,15 @@ template <class A, class B, class Terms, class Output = tile_output> struct prod
     bool only_b_is_repacked;
 };
 
+// Leaves the stage whose products have just started, and releases the one before, once its own have ended.
+template <class Sums, class Ring> DEVICE void leave_stage(Sums &sums, Ring &ring, int step, int &previous) {
+    wait_for_products<1>(sums);
+    if (step > 0)
+        ring.release(previous);
+    previous = ring.at;
+    ring.advance();
+}
+
 // Sums a tile's steps, with one step's products under way while the next is awaited.
 template <assay_dtype Dtype, bool AAlongK, bool BAlongK, class Sums, class Shape>
 DEVICE void add_plain_steps(Sums &sums, stage_ring<Shape> &ring, int steps) {
@@ -38,11 +47,7 @@ DEVICE void add_plain_steps(Sums &sums, stage_ring<Shape> &ring, int steps) {
         ring.wait_until_filled();
         start_products<Dtype, AAlongK, BAlongK>(sums, describe(ring.a() + own_rows, BOX_BYTES),
                                                 describe(ring.b(), BOX_BYTES), step > 0);
-        wait_for_products<1>(sums);
-        if (step > 0)
-            ring.release(previous);
-        previous = ring.at;
-        ring.advance();
+        leave_stage(sums, ring, step, previous);
     }
     wait_for_products<0>(sums);
     ring.release(previous);
